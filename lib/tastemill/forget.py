@@ -5,14 +5,13 @@ import datetime as dt
 import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Row, SparkSession
 from pyspark.sql import functions as F
 
 from tastemill.engine import parcels, parquet, paths, session
@@ -20,7 +19,7 @@ from tastemill.engine.arrays import mask
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.inputs import identity, ids
-from tastemill.inputs.forgotten import Forgotten
+from tastemill.inputs.forgotten import OWN_COLUMNS, Forgotten
 from tastemill.progress import Progress
 from tastemill.settings import Settings
 from tastemill.warehouse import commit, event_store, nights, profile_cache, tables
@@ -33,20 +32,20 @@ def forget(out_path: str, users: Sequence[str], settings: Settings) -> tuple[dic
     """Returns the number of rows removed from each folder of OUT, and the users who had no stored event."""
     if ids.visitor_ids(pa.array(users)).null_count:
         raise InputError("One of the ids is empty, or means an unknown user. Nothing was changed.")
-    out = paths.locate(out_path, lambda: session.start(settings.spark_properties))
+    out = session.locate(out_path, settings.spark_properties)
     if not (out / event_store.FOLDER).exists():
         raise InputError(f"There are no events in {out}.")
     with commit.writing(out), Progress().stage("forget"):
-        spark = session.start(settings.spark_properties, out / "logs" if isinstance(out, Path) else None)
+        spark = session.start(settings.spark_properties, out)
         store, change = event_store.load(out), Commit(out)
         forgotten = Forgotten(**store.forgotten)
         forgotten.add("user_id", users)
         events = event_store.read(spark, out, store, list(store.days))
-        seen = {
-            row[0] for row in events.where(F.col("user_id").isin(list(users))).select("user_id").distinct().collect()
-        }
+        theirs = events.where(F.col("user_id").isin(list(users)))
+        seen = theirs.agg(*(F.collect_set(name).alias(name) for name in OWN_COLUMNS)).collect()[0].asDict()
         if identity.can_link(store.columns):
-            _add_sessions_and_devices(forgotten, events, store.columns, users, _max_devices(out, settings))
+            owned = identity.owned(events, store.columns, _max_devices(out, settings), forgotten)
+            _add_sessions_and_devices(forgotten, seen, owned.where(F.col("user_id").isin(list(users))).collect())
 
         removed: Counter[str] = Counter()
         for target, rows in _rewrite(spark, change, forgotten):
@@ -58,20 +57,15 @@ def forget(out_path: str, users: Sequence[str], settings: Settings) -> tuple[dic
         event_store.save(change, store)
         change.drop(profile_cache.FOLDER)
         change.apply()
-    return dict(removed), [user for user in users if user not in seen]
+    return dict(removed), [user for user in users if user not in seen["user_id"]]
 
 
-def _add_sessions_and_devices(
-    forgotten: Forgotten, events: DataFrame, columns: list[str], users: Sequence[str], max_devices: int
-) -> None:
+def _add_sessions_and_devices(forgotten: Forgotten, seen: dict[str, list[str]], owned: list[Row]) -> None:
     """Those that are these users' alone, whether or not they have anonymous events yet; and apart, the others."""
-    is_theirs = F.col("user_id").isin(list(users))
-    owned = identity.owned(events, columns, max_devices, forgotten).where(is_theirs).collect()
     for kind in identity.KINDS:
         own = {row.id for row in owned if row.kind == kind}
-        used = {row[0] for row in events.where(is_theirs).select(f"{kind}_id").dropna().distinct().collect()}
         forgotten.add(f"{kind}_id", own)
-        forgotten.add(f"shared_{kind}_id", used - own)
+        forgotten.add(f"shared_{kind}_id", set(seen[f"{kind}_id"]) - own)
 
 
 def _max_devices(out: AnyPath, settings: Settings) -> int:

@@ -3,12 +3,11 @@
 import datetime as dt
 import functools
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from pyspark.sql import SparkSession
 
-from tastemill.engine import paths, session
+from tastemill.engine import parcels, paths, session
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.inputs import catalog, reader, sources
@@ -31,9 +30,9 @@ def run(request: Request, settings: Settings) -> dict[str, Any]:
     The inputs are committed before the jobs start, so a job that fails loses no row of a file that is gone tomorrow.
     """
     progress, started = Progress(), dt.datetime.now(dt.UTC)
-    out = paths.locate(request.out, lambda: session.start(settings.spark_properties))
-    metastore, logs = hive.Metastore(out, settings.hive), out / "logs" if isinstance(out, Path) else None
-    start_spark = functools.partial(session.start, settings.spark_properties, logs, metastore.configure)
+    out = session.locate(request.out, settings.spark_properties)
+    metastore = hive.Metastore(out, settings.hive)
+    start_spark = functools.partial(session.start, settings.spark_properties, out, metastore.configure)
     events, new_catalog = (_input(path, out, start_spark) for path in (request.events, request.catalog))
     if events is None and not (out / event_store.FOLDER).exists() and not (out / commit.JOURNAL).exists():
         raise InputError(f"There are no events in {out}. Pass --events PATH.")
@@ -46,8 +45,8 @@ def run(request: Request, settings: Settings) -> dict[str, Any]:
             metastore.prepare(spark, [tables.EXCLUDED_VISITORS])
 
         record: dict[str, Any] = {"out": str(out), "started": started.isoformat(timespec="seconds")}
-        with progress.stage("ingest"):
-            inputs = Commit(out)
+        inputs = Commit(out)
+        with progress.stage("ingest"), parcels.spooling(spark, inputs.scratch / "spool"):
             if new_catalog is not None:
                 record["catalog"] = catalog.update(spark, inputs, new_catalog, settings.catalog)
             record["events"] = ingest(spark, inputs, store, events, request.replace_from, has_catalog, settings)
@@ -70,7 +69,7 @@ def run(request: Request, settings: Settings) -> dict[str, Any]:
 
 def _run_jobs(night: Night, chosen: list[str], progress: Progress) -> dict[str, Any]:
     gate, results = Gate(night), {}
-    with night.cleanup:
+    with parcels.spooling(night.spark, night.change.scratch / "spool"), night.cleanup:
         with progress.stage("prepare"):
             _ = night.has_items and night.items
             gate.check_inputs()
@@ -78,7 +77,7 @@ def _run_jobs(night: Night, chosen: list[str], progress: Progress) -> dict[str, 
         for job in chosen:
             with progress.stage(job):
                 results[job] = JOBS[job].run(night)
-                gate.check_tables(job)
+                gate.check_tables(job, results[job]["events"])
         exclusions.write(night)
     rows = {table: figures["rows"] for table, figures in night.figures.items()}
     return {"jobs": results, "tables": rows, "checks": gate.record, "figures": night.figures}

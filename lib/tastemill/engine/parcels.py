@@ -2,11 +2,16 @@
 
 Spark shuffles row by row, which costs far more than our work on those rows. So a task pickles its arrays as a
 parcel, and Spark moves only the bytes. Parcels are cut into small pieces, so no row is large for the JVM.
+On one machine the bytes need not move at all: they wait in a spool folder, and Spark moves the file's name.
 """
 
+import contextlib
 import itertools
 import pickle
+import shutil
+import uuid
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +21,7 @@ from pyspark import StorageLevel, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from tastemill.engine import paths
 from tastemill.engine.arrays import bucket_of, in_chunks, places_by_key
 
 PIECE_BYTES = 8 << 10
@@ -23,6 +29,7 @@ PIECES_PER_BATCH = 1024
 SCHEMA = "address int, turn int, sender long, number int, pieces_left int, piece binary"
 REPORT = -1  # the address of small summaries for the driver
 ASIDE = -2  # the address of rows that are left out, such as rejected ones
+SPOOL = "tastemill.spool"
 
 
 class Parcel(NamedTuple):
@@ -45,6 +52,31 @@ class Rows(NamedTuple):
                 yield from (batch for batch in table.to_batches(1 << 16) if len(batch))
 
         return self.sent.mapInArrow(rows, schema)
+
+
+class _Spooled(NamedTuple):
+    """Unpickles as the content of the file."""
+
+    file: str
+
+    def __reduce__(self) -> tuple:
+        return _unspool, (self.file,)
+
+
+@contextlib.contextmanager
+def spooling(spark: SparkSession, folder: paths.AnyPath) -> Iterator[None]:
+    """Use `folder` as the spool, if all tasks run on its machine. Parcels made in here are void afterwards."""
+    context = spark.sparkContext
+    if not (isinstance(folder, Path) and str(context.master).partition("[")[0] == "local"):
+        yield
+        return
+    folder.mkdir(parents=True)
+    context.setLocalProperty(SPOOL, str(folder))
+    try:
+        yield
+    finally:
+        context.setLocalProperty(SPOOL, None)  # type: ignore[arg-type]
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def pack(rows: DataFrame, make: Callable[[Iterator[pa.RecordBatch]], Iterable[Parcel]]) -> DataFrame:
@@ -115,6 +147,10 @@ def _cut(parcels: Iterable[Parcel]) -> Iterator[pa.RecordBatch]:
     task = TaskContext.get()
     assert task
     for number, (address, content, turn) in enumerate(parcels):
+        if address != REPORT and (spool := task.getLocalProperty(SPOOL)):
+            with open(f"{spool}/{task.taskAttemptId()}-{uuid.uuid4().hex}", "wb") as file:
+                pickle.dump(content, file, protocol=5)
+            content = _Spooled(file.name)
         data = memoryview(pickle.dumps(content, protocol=5))
         pieces = -(-len(data) // PIECE_BYTES)
         for first in range(0, pieces, PIECES_PER_BATCH):
@@ -131,6 +167,11 @@ def _cut(parcels: Iterable[Parcel]) -> Iterator[pa.RecordBatch]:
                     "piece": pa.Array.from_buffers(pa.binary(), count, [None, *map(pa.py_buffer, (offsets, part))]),
                 }
             )
+
+
+def _unspool(name: str) -> Any:
+    with open(name, "rb") as file:
+        return pickle.load(file)
 
 
 def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:

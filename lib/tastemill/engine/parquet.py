@@ -3,9 +3,11 @@
 Arrow encodes Parquet several times faster than Spark, but only Spark can reach the file system and commit a task's
 files exactly once. So each encoded file goes through Spark's text writer as a single line. That writer ends a line
 with a separator of our choice, and a Parquet file ends with `PAR1`: the separator completes the file.
+Where tasks share a spool folder with the driver, they write the files themselves and report their names.
 """
 
 import json
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,7 +16,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, Observation
 from pyspark.sql import functions as F
 
-from tastemill.engine import paths
+from tastemill.engine import parcels, paths
 from tastemill.engine.parcels import Rows
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
@@ -24,6 +26,7 @@ NOTE = b"tastemill.note"
 ARROW_BYTES_PER_FILE = 64 << 20
 ROWS_PER_GROUP = 1 << 17  # few, so that a look-up by id reads little
 ROWS_SAMPLED = 2000
+Files = Callable[[int, Iterator[Any]], Iterable[tuple[str, pa.Buffer]]]  # (group, content) of an address's files
 
 
 class Written(NamedTuple):
@@ -46,21 +49,41 @@ def write_groups(
 ) -> list[Written]:
     """Write the (group, table) pairs that `make` gives for each address. No file holds rows of two groups."""
 
-    def files(address: int, contents: Iterator[Any]) -> Iterator[pa.Table]:
+    def files(address: int, contents: Iterator[Any]) -> Iterator[tuple[str, pa.Buffer]]:
         for group, table in make(address, contents):
             step = max(1, len(table) * ARROW_BYTES_PER_FILE // max(table.nbytes, 1))
             for first in range(0, max(len(table), 1), step):
                 rows = table.slice(first, step)
-                yield pa.table({"group": [group], "file": [_encoded(rows, measure(group, rows))[: -len(MAGIC)]]})
+                yield group, _encoded(rows, measure(group, rows))
 
-    lines = Rows(sent, files).frame("group string, file binary").select("group", F.col("file").cast("string"))
+    is_spooling = sent.sparkSession.sparkContext.getLocalProperty(parcels.SPOOL)
+    written = (_directly if is_spooling else _through_spark)(sent, files, scratch)
+    return [Written(group, file, *_footer(file)) for group, file in written]
+
+
+def _directly(sent: DataFrame, files: Files, scratch: Any) -> list[tuple[str, AnyPath]]:
+    def saved(address: int, contents: Iterator[Any]) -> Iterator[parcels.Parcel]:
+        for group, content in files(address, contents):
+            (file := scratch / f"part-{uuid.uuid4().hex}").write_bytes(content)
+            yield parcels.Parcel(parcels.REPORT, (group, file))
+
+    scratch.mkdir(parents=True, exist_ok=True)
+    return parcels.reports(parcels.relay(sent, saved))
+
+
+def _through_spark(sent: DataFrame, files: Files, scratch: AnyPath) -> list[tuple[str, AnyPath]]:
+    def cut(address: int, contents: Iterator[Any]) -> Iterator[pa.Table]:
+        for group, content in files(address, contents):
+            yield pa.table({"group": [group], "file": [content[: content.size - len(MAGIC)].to_pybytes()]})
+
+    lines = Rows(sent, cut).frame("group string, file binary").select("group", F.col("file").cast("string"))
     made = Observation()
     lines = lines.observe(made, F.count("*").alias("files"))
     writer = lines.write.partitionBy("group").options(lineSep=MAGIC, maxRecordsPerFile=1, compression="none")
     writer.text(paths.uri(scratch))
     folders = [folder for folder in paths.children(scratch) if folder.name.startswith("group=")]
     written = [
-        Written(folder.name.removeprefix("group="), file, *_footer(file))
+        (folder.name.removeprefix("group="), file)
         for folder in folders
         for file in paths.children(folder)
         if file.name.startswith("part-")
@@ -83,7 +106,7 @@ def _footer(file: AnyPath) -> tuple[int, Any]:
     return footer.num_rows, json.loads((footer.metadata or {}).get(NOTE, "null"))
 
 
-def _encoded(table: pa.Table, note: Any) -> bytes:
+def _encoded(table: pa.Table, note: Any) -> pa.Buffer:
     sample = table.slice(0, ROWS_SAMPLED)
     repetitive = [
         name for name in table.column_names if len(sample) > 4 and 4 * len(sample[name].unique()) < len(sample)
@@ -94,4 +117,4 @@ def _encoded(table: pa.Table, note: Any) -> bytes:
     ) as writer:
         writer.write_table(table, ROWS_PER_GROUP)
         writer.add_key_value_metadata({NOTE: json.dumps(note)})
-    return sink.getvalue().to_pybytes()
+    return sink.getvalue()

@@ -84,6 +84,11 @@ class HadoopPath:
         if not self.system.rename(self.java, target.java):
             raise OSError(f"could not rename {self} to {target}")
 
+    def copy_to(self, target: "HadoopPath") -> bool:
+        context: Any = self._spark.sparkContext
+        copy = context._jvm.org.apache.hadoop.fs.FileUtil.copy
+        return copy(self.system, self.java, target.system, target.java, False, self.system.getConf())
+
     def open(self, mode: str) -> IO[bytes]:
         if mode == "wb":
             return io.BufferedWriter(_HadoopStream(self.system.create(self.java)))
@@ -138,6 +143,13 @@ def size_and_version(path: AnyPath) -> tuple[int, int]:
 def move(source: AnyPath, target: Any) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     source.rename(target)
+
+
+def copy(folder: AnyPath, target: Any) -> None:
+    if isinstance(folder, Path):
+        shutil.copytree(folder, target)
+    elif not folder.copy_to(target):
+        raise OSError(f"could not copy {folder} to {target}")
 
 
 def remove(path: AnyPath) -> None:

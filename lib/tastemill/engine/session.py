@@ -15,6 +15,7 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
+from tastemill.engine import paths
 from tastemill.errors import InputError
 
 # Results depend on these, so neither the cluster's defaults nor the settings change them.
@@ -56,6 +57,7 @@ LONG_RUN_JIT = (
     "-XX:Tier4InvocationThreshold=50000 -XX:Tier4MinInvocationThreshold=6000 -XX:Tier4CompileThreshold=150000"
 )
 HEAP_MB_PER_CORE = 768
+LOGS = "logs"
 
 
 def is_submitted() -> bool:
@@ -74,23 +76,27 @@ def require_java() -> None:
 
 def start(
     options: dict[str, str],
-    log_folder: Path | None = None,
+    out: paths.AnyPath | None = None,
     configure: Callable[[SparkContext], None] | None = None,
     short_run: bool = False,
 ) -> SparkSession:
     """The running session if there is one, else a new one with `options` over our defaults.
 
-    `configure` sees a new context before the session copies its Hadoop settings.
+    `configure` sees a new context before the session copies its Hadoop settings. Spark logs to a local `out`.
     """
     warnings.filterwarnings("ignore", message=".*pandas.*", module="pyspark")
     if not (spark := SparkSession.getActiveSession()):
-        context = _context(options, log_folder, short_run)
+        context = _context(options, out / LOGS if isinstance(out, Path) else None, short_run)
         if configure:
             configure(context)
         spark = SparkSession(context)
     for key, value in REQUIRED.items():
         spark.conf.set(key, value)
     return spark
+
+
+def locate(path: str, options: dict[str, str]) -> paths.AnyPath:
+    return paths.locate(path, lambda: start(options))
 
 
 def _context(options: dict[str, str], log_folder: Path | None, short_run: bool) -> SparkContext:

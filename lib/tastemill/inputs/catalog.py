@@ -1,6 +1,6 @@
 """OUT/catalog: every item that any catalog has listed. One that the newest lacks is withdrawn."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -17,7 +17,7 @@ from tastemill.inputs.ingest import fingerprints
 from tastemill.inputs.sources import Source
 from tastemill.inputs.tally import Chunk, Reason, Tally
 from tastemill.settings import CatalogSettings
-from tastemill.warehouse import commit
+from tastemill.warehouse import commit, event_store
 from tastemill.warehouse.commit import Commit
 
 FORMAT = 1
@@ -33,7 +33,7 @@ def manifest(out: AnyPath) -> dict[str, Any] | None:
 
 
 def read(spark: SparkSession, out: AnyPath, stored: dict[str, Any]) -> DataFrame:
-    schema = f"{_ddl(stored['columns'])}, withdrawn boolean"
+    schema = f"{event_store.ddl(stored['columns'])}, withdrawn boolean"
     return spark.read.schema(schema).parquet(paths.literal_uri(out / FOLDER))
 
 
@@ -70,10 +70,6 @@ def update(spark: SparkSession, change: Commit, given: reader.Input, settings: C
     return {"files": len(seen), "unchanged_files": 0, **tally.counts(), "withdrawn": content["withdrawn"]}
 
 
-def _ddl(names: list[str]) -> str:
-    return ", ".join(f"`{name}` string" for name in names)
-
-
 def _clean(chunk: Chunk, _source: Source, _tally: Tally) -> pa.Table:
     values = {
         name: (ids.as_text if name == "item_id" else ids.details)(column) for name, column in chunk.columns.items()
@@ -86,13 +82,7 @@ def _clean(chunk: Chunk, _source: Source, _tally: Tally) -> pa.Table:
 
 def _one_row_each(kept: DataFrame, names: list[str], settings: CatalogSettings) -> DataFrame:
     """Merge the rows of an item. `conflict` tells of two that disagree on where the item belongs."""
-
-    def widened(_address: int, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        for table in tables:
-            absent = pa.nulls(len(table), pa.string())
-            yield pa.table({name: table[name] if name in table.column_names else absent for name in names})
-
-    rows = parcels.Rows(parcels.at(kept, chunks.ROWS), widened).frame(_ddl(names))
+    rows = event_store.as_frame(parcels.at(kept, chunks.ROWS), names)
     described = columns.describe(columns.detail_headers(names), settings)
     disagreements = [
         F.when(

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from tastemill.engine.arrays import mask
@@ -36,9 +36,10 @@ def _owners(events: DataFrame, kind: str) -> DataFrame:
     return owners.select(F.lit(kind).alias("kind"), "*")
 
 
-def _resellers(events: DataFrame, max_devices: int) -> DataFrame:
+def _crowded(events: DataFrame, key: str, most: int) -> DataFrame:
+    """The users with more devices, or the devices with more users, and their `count`."""
     pairs = events.select("user_id", "device_id").dropna().distinct()
-    return pairs.groupBy("user_id").count().where(F.col("count") > max_devices)
+    return pairs.groupBy(key).count().where(F.col("count") > most)
 
 
 def owned(events: DataFrame, columns: list[str], max_devices: int, forgotten: Forgotten) -> DataFrame:
@@ -46,7 +47,7 @@ def owned(events: DataFrame, columns: list[str], max_devices: int, forgotten: Fo
     first, *others = (_owners(events, kind) for kind in KINDS if f"{kind}_id" in columns)
     owners = (first.union(others[0]) if others else first).where("NOT is_shared")
     if "device_id" in columns:
-        owners = owners.join(_resellers(events, max_devices), "user_id", "left_anti")
+        owners = owners.join(_crowded(events, "user_id", max_devices), "user_id", "left_anti")
     owners = owners.select("kind", "id", "user_id", "anonymous_since")
 
     def never_shared(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -62,17 +63,12 @@ def owned(events: DataFrame, columns: list[str], max_devices: int, forgotten: Fo
 def never_linked(events: DataFrame, max_devices: int) -> DataFrame:
     """Shared computers and resellers, as rows of `excluded_visitors`."""
 
-    def row(kind: str, key: str, reason: str) -> list[Column]:
-        return [F.lit(kind).alias("kind"), F.col(key).alias("id"), F.format_string(reason, "count").alias("reason")]
+    def rows(kind: str, most: int, reason: str) -> DataFrame:
+        reasons = F.format_string(f"{reason}: left out of linking", "count")
+        return _crowded(events, f"{kind}_id", most).select(F.lit(kind), f"{kind}_id", reasons)
 
-    accounts = events.select("user_id", "device_id").dropna().distinct().groupBy("device_id").count()
-    shared = accounts.where("count > 1").select(
-        row("device", "device_id", "shared by %d accounts: left out of linking")
-    )
-    resellers = _resellers(events, max_devices).select(
-        row("user", "user_id", "reseller on %d devices: left out of linking")
-    )
-    return shared.union(resellers)
+    both = rows("device", 1, "shared by %d accounts").union(rows("user", max_devices, "reseller on %d devices"))
+    return both.toDF("kind", "id", "reason")
 
 
 def linked(events: DataFrame, known_links: DataFrame) -> DataFrame:

@@ -9,7 +9,7 @@ from tastemill.warehouse.tables import Table
 
 
 class Job(NamedTuple):
-    run: Callable[[Night], dict[str, Any]]  # returns its part of the run record
+    run: Callable[[Night], dict[str, Any]]  # returns its part of the run record, with the `events` that it counted
     lacks: Callable[[Night], str | None]
     tables: list[Table]
 

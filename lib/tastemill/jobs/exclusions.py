@@ -5,7 +5,7 @@ import functools
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from tastemill.engine import parcels, parquet, paths
+from tastemill.engine import parcels, parquet
 from tastemill.inputs import identity
 from tastemill.jobs.night import Night
 from tastemill.warehouse import nights, tables
@@ -23,7 +23,7 @@ def write(night: Night) -> None:
     ):  # that table stays as it was, and so do its rows here
         folder = night.out / nights.partition(EXCLUDED_VISITORS, earlier[-1])
         if any(map(parquet.row_count, nights.data_files(folder))):
-            rows = night.spark.read.schema(EXCLUDED_VISITORS.ddl).parquet(paths.literal_uri(folder))
+            rows = night.read(folder, EXCLUDED_VISITORS.ddl)
             sent.append(parcels.of(rows.where(F.col("reason").endswith(tables.SIMILAR_ITEMS.name))))
     if sent:
         night.write(EXCLUDED_VISITORS, parcels.Rows(functools.reduce(DataFrame.union, sent)))

@@ -1,15 +1,14 @@
 """Run the checks between a night's stages, and hold the night back if one fails."""
 
 import datetime as dt
-import hashlib
 from typing import Any
 
 from pyspark.sql import functions as F
 
 from tastemill.errors import HeldBack
 from tastemill.jobs import JOBS
-from tastemill.jobs.night import Night
-from tastemill.warehouse import checks, commit, event_store, nights
+from tastemill.jobs.night import Night, digest
+from tastemill.warehouse import checks, event_store, nights
 
 MAX_DAYS_TO_COMPARE = 7
 
@@ -17,7 +16,6 @@ MAX_DAYS_TO_COMPARE = 7
 class Gate:
     def __init__(self, night: Night) -> None:
         self._night, self._settings = night, night.settings.checks
-        self._earlier = [day for day in nights.recorded(night.out) if day <= str(night.day)]
         self._findings: dict[str, str | None] = {}
 
     @property
@@ -45,31 +43,20 @@ class Gate:
             findings["unknown items"] = checks.unknown_items(counts[0], counts[1], counts[2], self._settings)
         self._judge(findings)
 
-    def check_tables(self, job: str) -> None:
+    def check_tables(self, job: str, events: int) -> None:
         night, findings = self._night, {}
-        relevant = night.settings.model_dump_json(include={job, "catalog", "identity", "retention"})
-        window_days = getattr(getattr(night.settings, job), "window_days", None)
-        context = {
-            "events": night.store.rows(night.days(window_days)),
-            "settings": hashlib.sha256(relevant.encode()).hexdigest()[:12],
-        }
+        relevant = night.settings.model_dump(include={job, "catalog", "identity", "retention"})
         for table in JOBS[job].tables:
-            figures = night.figures[table.name] = night.figures[table.name] | context
+            figures = night.figures[table.name]
+            figures |= {"events": events, "settings": digest(relevant)}
             findings[f"{table.name}: unique keys"] = checks.unique_keys(figures)
             findings[f"{table.name}: score range"] = checks.score_range(figures)
-            before = self._last_figures(table.name)
-            if before and before["settings"] == figures["settings"] and not night.request.replace_from:
+            day, before = night.last_figures(table)
+            is_comparable = (night.day - day).days <= MAX_DAYS_TO_COMPARE and not night.request.replace_from
+            if is_comparable and before.get("settings") == figures["settings"]:
                 findings[f"{table.name}: score shift"] = checks.score_shift(figures, before, self._settings)
                 findings[f"{table.name}: coverage"] = checks.coverage(figures, before, self._settings)
         self._judge(findings)
-
-    def _last_figures(self, table: str) -> dict[str, Any] | None:
-        first = str(self._night.day - dt.timedelta(MAX_DAYS_TO_COMPARE))
-        for day in reversed([day for day in self._earlier if day >= first]):
-            record = commit.read_json(self._night.out / nights.record(dt.date.fromisoformat(day)))
-            if table in record["figures"]:
-                return record["figures"][table]
-        return None
 
     def _judge(self, findings: dict[str, str | None]) -> None:
         self._findings |= findings

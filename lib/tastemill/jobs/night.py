@@ -3,6 +3,8 @@
 import contextlib
 import datetime as dt
 import functools
+import hashlib
+import json
 import uuid
 import zoneinfo
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -52,6 +54,8 @@ class Night:
         self.catalog = catalog.manifest(out)
         self.figures: dict[str, dict[str, Any]] = {}  # of each table written
         self.left_out: dict[str, list[DataFrame]] = {}  # parcels of `excluded_visitors`, by what they are left out of
+        self.links_folder = self.scratch("links")
+        self.links_version: str | None = None  # set by `links`
         try:
             stored_columns = self.catalog["listed"] if self.catalog else store.columns
             self.described = columns.describe(columns.detail_headers(stored_columns), settings.catalog)
@@ -75,7 +79,11 @@ class Night:
             self.settings.identity.max_devices_per_user,
             Forgotten(**self.store.forgotten),
         )
-        return self.saved("links", owned.dropna(subset="anonymous_since"))
+        links, seen = owned.dropna(subset="anonymous_since"), Observation()
+        links = links.observe(seen, F.count("*"), F.bit_xor(F.xxhash64(*links.columns)))  # in any order of the rows
+        links.write.parquet(paths.uri(self.links_folder))
+        self.links_version = digest(*seen.get.values())
+        return self.read(self.links_folder, links.schema)
 
     def linked(self, events: DataFrame) -> DataFrame:
         return events if self.links is None else identity.linked(events, self.links)
@@ -85,30 +93,47 @@ class Night:
         return bool(self.catalog or any(self.described))
 
     @functools.cached_property
-    def items(self) -> DataFrame:
+    def items_version(self) -> str:
+        """Changes whenever the `items` table may."""
         if self.catalog:
-            known = catalog.read(self.spark, self.out, self.catalog)
+            source: Any = [file.name for file in nights.data_files(self.out / catalog.FOLDER)]  # unique to one write
         else:
-            known = items.catalog_of_events(self.events(self.days()), self.described)
+            source = self.change.name
+        return digest(source, self.described, self.settings.catalog.separator)
+
+    @functools.cached_property
+    def items(self) -> DataFrame:
         folder = self.change.stage(nights.partition(tables.ITEMS, self.day))
-        rows = items.items(known, self.described, self.settings.catalog.separator).sortWithinPartitions("item_id")
-        saved = self._saved(folder, rows)
-        self.figures[tables.ITEMS.name] = {"rows": sum(map(parquet.row_count, nights.data_files(folder)))}
-        return saved
+        day, before = self.last_figures(tables.ITEMS)
+        if before.get("version") == self.items_version and not self.request.rebuild:
+            paths.copy(self.out / nights.partition(tables.ITEMS, day), folder)
+        else:
+            if self.catalog:
+                known = catalog.read(self.spark, self.out, self.catalog)
+            else:
+                known = items.catalog_of_events(self.events(self.days()), self.described)
+            rows = items.items(known, self.described, self.settings.catalog.separator)
+            rows.sortWithinPartitions("item_id").write.parquet(paths.uri(folder))
+        count = sum(map(parquet.row_count, nights.data_files(folder)))
+        self.figures[tables.ITEMS.name] = {"rows": count, "version": self.items_version}
+        return self.read(folder, tables.ITEMS.ddl)
+
+    def last_figures(self, table: Table) -> tuple[dt.date, dict[str, Any]]:
+        """The newest stored night of the table that is not after this one, and its figures if it has any."""
+        day = max((day for day in nights.days(self.out, table) if day <= self.day), default=dt.date.min)
+        record = self.out / nights.record(day)
+        return day, commit.read_json(record)["figures"].get(table.name, {}) if record.exists() else {}
+
+    def scratch(self, name: str) -> AnyPath:
+        return self.change.scratch / f"{name}-{uuid.uuid4().hex[:6]}"
 
     def saved(self, name: str, rows: DataFrame) -> DataFrame:
         """Computed once and read back, so that Spark knows its size when it plans a join."""
-        return self._saved(self.change.scratch / f"{name}-{uuid.uuid4().hex[:6]}", rows)
+        rows.write.parquet(paths.uri(folder := self.scratch(name)))
+        return self.read(folder, rows.schema)
 
-    def saved_with_digest(self, folder: AnyPath, rows: DataFrame) -> tuple[DataFrame, str]:
-        """The digest does not depend on the order of the rows, which must be distinct."""
-        seen = Observation()
-        saved = self._saved(folder, rows.observe(seen, F.count("*"), F.bit_xor(F.xxhash64(*rows.columns))))
-        return saved, " ".join(map(str, seen.get.values()))
-
-    def _saved(self, folder: AnyPath, rows: DataFrame) -> DataFrame:
-        rows.write.parquet(paths.uri(folder))
-        return self.spark.read.schema(rows.schema).parquet(paths.literal_uri(folder))
+    def read(self, folder: AnyPath, schema: Any) -> DataFrame:
+        return self.spark.read.schema(schema).parquet(paths.literal_uri(folder))
 
     def write(self, table: Table, rows: Rows | pa.Table) -> None:
         if isinstance(rows, Rows):
@@ -151,6 +176,10 @@ class Night:
             merged["checks"] = record["checks"] | {"forced": earlier["checks"]["forced"] | record["checks"]["forced"]}
         commit.write_json(self.change.stage(nights.record(self.day)), merged)
         self.change.apply()
+
+
+def digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
 
 
 def _day(asked: dt.date | None, today: dt.date, store: Manifest) -> dt.date:

@@ -46,4 +46,4 @@ def run(night: Night) -> dict[str, Any]:
     night.cleanup.callback(similar.kept.unpersist)
     night.write(tables.SIMILAR_ITEMS, similar.items)
     night.left_out[tables.SIMILAR_ITEMS.name] = left_out + ([similar.crawlers] if similar.census.crawlers else [])
-    return similar.census._asdict()
+    return {"events": night.store.rows(days), **similar.census._asdict()}

@@ -90,7 +90,7 @@ def count_rows(out: AnyPath, day: str) -> int:
 
 
 def read_files(spark: SparkSession, out: AnyPath, manifest: Manifest, files: list[AnyPath]) -> DataFrame:
-    schema = f"{_ddl(sorted({*EVENT_COLUMNS, *manifest.columns}))}, day date"
+    schema = f"{ddl(sorted({*EVENT_COLUMNS, *manifest.columns}))}, day date"
     if not files:
         return spark.createDataFrame([], schema).limit(0)
     reader = spark.read.schema(schema).option("basePath", paths.uri(out / FOLDER))
@@ -137,12 +137,15 @@ def twin_columns(
     if not (lone and overlap):
         return []
     names = [*shared, *lone]
-    new = parcels.Rows(events, lambda _, tables: (pa.table(_widened(table, names)) for table in tables)).frame(
-        _ddl(names)
-    )
+    new = as_frame(events, names)
     stored = read(events.sparkSession, out, manifest, overlap).select(names)
     twins = new.subtract(stored).select(shared).intersect(stored.select(shared))
     return lone if twins.head() else []
+
+
+def as_frame(sent: DataFrame, columns: list[str]) -> DataFrame:
+    """Parcels of tables as rows with these columns, null where a table lacks one."""
+    return parcels.Rows(sent, lambda _, tables: (pa.table(_widened(t, columns)) for t in tables)).frame(ddl(columns))
 
 
 def _widened(table: pa.Table, columns: list[str]) -> dict[str, Any]:
@@ -161,7 +164,7 @@ def _folder(day: str) -> str:
     return f"{FOLDER}/day={day}"
 
 
-def _ddl(columns: list[str]) -> str:
+def ddl(columns: list[str]) -> str:
     return ", ".join(f"`{name}` {TYPES.get(name, TEXT)[0]}" for name in columns)
 
 

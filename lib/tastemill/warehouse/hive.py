@@ -24,6 +24,7 @@ class Metastore:
     """The cluster's metastore if one is configured, else an embedded one under OUT."""
 
     _spark: SparkSession
+    _existing: set[str]
 
     def __init__(self, out: AnyPath, settings: HiveSettings) -> None:
         self._out, self._database, self._is_enabled = out, settings.database, settings.enabled
@@ -73,19 +74,22 @@ class Metastore:
                 (self._out / UNFINISHED).open("wb").close()
             self._spark.sql(f"CREATE DATABASE IF NOT EXISTS `{self._database}`")
             paths.remove(self._out / UNFINISHED)
+            self._existing = {row.tableName for row in self._spark.sql(f"SHOW TABLES IN `{self._database}`").collect()}
         for table in [table for table in wanted if table not in self._ready]:
             name, location = self._name(table), paths.uri(self._out / table.name)
-            if self._spark.catalog.tableExists(name):
+            if table.name in self._existing:
                 found = self._spark.sql(f"DESCRIBE EXTENDED {name}").where("col_name = 'Location'").collect()
                 if not found or found[0].data_type.replace("file:///", "file:/") != location:
                     if not (self._is_embedded and self._spark.catalog.getTable(name).tableType == "EXTERNAL"):
                         raise ValueError(f"{name} exists and is not at {location}; set hive.database")
                     self._spark.sql(f"DROP TABLE {name}")  # OUT was moved or copied
-            quoted = re.sub(r"(['\\])", r"\\\1", location)
-            self._spark.sql(
-                f"CREATE EXTERNAL TABLE IF NOT EXISTS {name} ({table.ddl}) "
-                f"PARTITIONED BY (dt string) STORED AS PARQUET LOCATION '{quoted}'"
-            )
+                    self._existing.remove(table.name)
+            if table.name not in self._existing:
+                quoted = re.sub(r"(['\\])", r"\\\1", location)
+                self._spark.sql(
+                    f"CREATE EXTERNAL TABLE {name} ({table.ddl}) "
+                    f"PARTITIONED BY (dt string) STORED AS PARQUET LOCATION '{quoted}'"
+                )
             self._ready.add(table)
 
     def _register(self, table: Table, days: list[str]) -> None:

@@ -33,7 +33,7 @@ class Manifest(NamedTuple):
     rows: int  # stored events up to that day
     tasks: int  # users are hashed to this many
     basis: dict[str, Any]  # the settings that it depends on
-    digests: dict[str, str]  # of the traits and the links
+    versions: dict[str, str | None]  # of the traits and the links
     sizes: dict[str, int]  # of its files
 
 
