@@ -23,6 +23,7 @@ docs: .venv/installed
 bench: java .venv/installed-bench
 	$(BIN)/python benchmarks/similar.py
 	$(BIN)/python benchmarks/profiles.py
+	$(BIN)/python benchmarks/lsh_and_baskets.py
 
 java:
 	@command -v "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" > /dev/null || { \

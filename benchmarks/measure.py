@@ -1,6 +1,7 @@
 """Time a command as a whole process, and watch the memory of all its processes together."""
 
 import contextlib
+import math
 import subprocess
 import tempfile
 import time
@@ -16,7 +17,7 @@ class Measured(NamedTuple):
     peak_gb: float  # resident memory, summed, so pages that processes share count once for each
 
 
-def measure(command):
+def measure(command, patience_seconds=math.inf):
     with tempfile.TemporaryFile() as log:
         started, peak = time.perf_counter(), 0
         process = psutil.Popen([str(part) for part in command], stdout=log, stderr=log)
@@ -26,6 +27,10 @@ def measure(command):
                 members = [process, *process.children(recursive=True)]
                 family.update(members[1:])
                 peak = max(peak, sum(member.memory_info().rss for member in members))
+                if time.perf_counter() - started > patience_seconds:
+                    for member in members:
+                        member.kill()
+                    raise subprocess.TimeoutExpired(command, patience_seconds)
             with contextlib.suppress(psutil.TimeoutExpired):
                 process.wait(SECONDS_BETWEEN_SAMPLES)
         seconds = time.perf_counter() - started

@@ -2,13 +2,15 @@
 
 floor      start Spark, read the log, shuffle it once and write it: the least that any Spark job costs
 self-join  exact Jaccard top-20 as Spark recommenders usually get it
+mllib      MLlib's MinHashLSH join with five tables, then top-20
+fp-growth  MLlib's FPGrowth, then each item's 20 most confident rules; basket-script does the same in DuckDB
 script     DuckDB and similaripy on one machine, no Spark
 """
 
 import os
 import sys
 
-TOP_N = 20
+TOP_N, MIN_SUPPORT = 20, 0.005
 
 
 def spark_session():
@@ -28,7 +30,6 @@ def floor(events, out):
 
 
 def self_join(events, out):
-    from pyspark.sql import Window
     from pyspark.sql import functions as F
 
     visits = spark_session().read.parquet(events).select("user_id", "item_id").distinct().cache()
@@ -38,8 +39,58 @@ def self_join(events, out):
     for side in "ab":
         shared = shared.join(F.broadcast(sizes.toDF(side, f"size_{side}")), side)
     scored = shared.selectExpr("a", "b", "shared / (size_a + size_b - shared) AS score")
+    write_best(scored, out)
+
+
+def write_best(scored, out):
+    from pyspark.sql import Window
+    from pyspark.sql import functions as F
+
     rank = F.row_number().over(Window.partitionBy("a").orderBy(F.desc("score"), "b"))
     scored.withColumn("rank", rank).where(f"rank <= {TOP_N}").write.parquet(out)
+
+
+def mllib(events, out):
+    from pyspark.ml.feature import CountVectorizer, MinHashLSH
+    from pyspark.sql import functions as F
+
+    users = spark_session().read.parquet(events).groupBy("item_id").agg(F.collect_set("user_id").alias("users"))
+    numbered = CountVectorizer(inputCol="users", outputCol="set", binary=True, vocabSize=1 << 24).fit(users)
+    sets = numbered.transform(users).drop("users").cache()
+    index = MinHashLSH(inputCol="set", outputCol="hashes", numHashTables=5, seed=1).fit(sets)
+    pairs = index.approxSimilarityJoin(sets, sets, 1.0)
+    scored = pairs.selectExpr("datasetA.item_id AS a", "datasetB.item_id AS b", "1 - distCol AS score")
+    write_best(scored.where("a != b"), out)
+
+
+def fp_growth(events, out):
+    """Spark's FPGrowth cannot stop at pairs. The rules are cut from its itemsets, quicker than by associationRules."""
+    from pyspark.ml.fpm import FPGrowth
+    from pyspark.sql import functions as F
+
+    lines = spark_session().read.parquet(events)
+    baskets = lines.groupBy("order_id").agg(F.collect_set("item_id").alias("items")).cache()
+    sets = FPGrowth(minSupport=MIN_SUPPORT).fit(baskets).freqItemsets.where(F.size("items") <= 2).cache()
+    sizes = sets.where(F.size("items") == 1).select(F.col("items")[0].alias("a"), F.col("freq").alias("size"))
+    pairs = sets.where(F.size("items") == 2).select(F.explode("items").alias("a"), "items", "freq")
+    rules = pairs.join(sizes, "a").selectExpr("a", "array_except(items, array(a))[0] AS b", "freq / size AS score")
+    write_best(rules, out)
+
+
+def basket_script(events, out):
+    import duckdb
+
+    os.makedirs(out)
+    lines = duckdb.read_parquet(f"{events}/*.parquet").select("order_id, item_id").distinct()
+    lines.to_table("lines")
+    duckdb.sql(f"""
+        SELECT a, b, shared / size AS score
+        FROM (SELECT x.item_id AS a, y.item_id AS b, count(*) AS shared FROM lines x JOIN lines y USING (order_id)
+              WHERE x.item_id != y.item_id GROUP BY ALL)
+        JOIN (SELECT item_id AS a, count(*) AS size FROM lines GROUP BY ALL) USING (a)
+        WHERE shared >= {MIN_SUPPORT} * (SELECT count(DISTINCT order_id) FROM lines)
+        QUALIFY row_number() OVER (PARTITION BY a ORDER BY score DESC, b) <= {TOP_N}
+    """).write_parquet(f"{out}/part.parquet")
 
 
 def script(events, out):
@@ -77,4 +128,4 @@ def similaripy_top_n(log):
 
 if __name__ == "__main__":
     name, *folders = sys.argv[1:]
-    {"floor": floor, "self-join": self_join, "script": script}[name](*folders)
+    globals()[name.replace("-", "_")](*folders)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -21,8 +22,11 @@ PUBLIC_LOGS = {
         SELECT CustomerID AS user_id, StockCode AS item_id
         FROM read_csv($1 || '/online-retail/*.gz', all_varchar = true, quote = '"')
         WHERE CustomerID IS NOT NULL AND Quantity::INT > 0""",
+    "online-retail-orders": """
+        SELECT InvoiceNo AS order_id, trim(StockCode) AS item_id
+        FROM read_csv($1 || '/online-retail/*.gz', all_varchar = true, quote = '"') WHERE Quantity::INT > 0""",
 }
-NAMES = [*SHOPS, *(PUBLIC_LOGS if PUBLIC_DATA.exists() else ())]
+NAMES = [*SHOPS, *(["gowalla", "online-retail"] if PUBLIC_DATA.exists() else ())]
 
 
 def write(name, folder):
@@ -32,6 +36,16 @@ def write(name, folder):
         (folder / "events").mkdir(parents=True)
         log = duckdb.sql(PUBLIC_LOGS[name], params=[str(PUBLIC_DATA)]).to_arrow_table()
         pq.write_table(log, folder / "events/part.parquet")
+
+
+def write_dense(folder, users, items, share, family, kept):
+    """Items in families. A family has `share` of all users, and each of its items keeps `kept` of those."""
+    (folder / "events").mkdir(parents=True)
+    rng, audience = np.random.default_rng(1), int(users * share)
+    audiences = np.repeat([rng.choice(users, audience, replace=False) for _ in range(items // family)], family, axis=0)
+    item, place = np.nonzero(rng.random(audiences.shape) < kept)
+    log = pa.table({"user_id": labels("u", audiences[item, place]), "item_id": labels("i", item)})
+    pq.write_table(log, folder / "events/part.parquet")
 
 
 def write_shop(folder, events, users, items, spread, seed, days=90):

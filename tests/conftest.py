@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import settings
 
-from tastemill import cli
+from tastemill import cli, nightly
 from tastemill.engine import session
 from tastemill.warehouse import tables
 
@@ -90,5 +90,12 @@ def offline(tmp_path, capsys):
 
 
 @pytest.fixture
-def site(spark, offline):
+def site(spark, offline, monkeypatch):
+    """Most tests are about what every job shares, and two jobs show that in half the time."""
+    monkeypatch.setattr(nightly, "UNASKED", ["similar", "profiles"])
+    return offline
+
+
+@pytest.fixture
+def whole_site(spark, offline):
     return offline

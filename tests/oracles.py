@@ -181,3 +181,39 @@ def assert_same(found, expected):
         elif column != wanted:
             row = next(number for number, value in enumerate(column) if value != wanted[number])
             pytest.fail(f"row {row} is {found[row]}, not {expected[row]}")
+
+
+def basket_rules(lines, top_n=20, rank_by="confidence", min_baskets=2, min_support=0, min_confidence=0):
+    """Count every pair in every basket. `lines` are (basket, item)."""
+    baskets = defaultdict(set)
+    for basket, item in lines:
+        baskets[basket].add(item)
+    sizes, count = Counter(item for items in baskets.values() for item in items), len(baskets)
+    holders = defaultdict(list)
+    for items in baskets.values():
+        for item in items:
+            holders[item].append(items)
+    rows, least_support, least_confidence = [], Fraction(str(min_support)), Fraction(str(min_confidence))
+    for item, size in sizes.items():
+        least = max(min_baskets, math.ceil(least_support * count), math.ceil(least_confidence * size))
+        together = Counter(itertools.chain.from_iterable(holders[item]))
+        ranked = sorted(
+            (-(Fraction(both, sizes[other]) if rank_by == "lift" else both), -both, other.encode(), other)
+            for other, both in together.items()
+            if other != item and both >= least
+        )
+        for rank, (_, _, _, other) in enumerate(ranked[:top_n], 1):
+            both = together[other]
+            rows.append((item, other, rank, both, both / count, both / size, both * count / (size * sizes[other])))
+    return sorted(rows)
+
+
+def visitor_sets(visits):
+    sets = defaultdict(set)
+    for visitor, item in visits:
+        sets[item].add(visitor)
+    return sets
+
+
+def jaccard(first, second):
+    return len(first & second) / len(first | second)

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 import oracles
 import tastemill
 from tastemill.engine import parcels
-from tastemill.similarity import exact
+from tastemill.similarity import plan
 
 rng = random.Random(5)
 VISITS = [(f"u{rng.randrange(150)}", f"{rng.choice('aZé')}{int(90 ** rng.random())}") for _ in range(2500)]
@@ -26,7 +26,7 @@ def test_partitions_and_blocks_change_nothing(site, monkeypatch):
     shuffled = random.Random(1).sample(VISITS, len(VISITS))
     for part in range(7):
         site.file(f"seven/{part}.csv", as_csv(shuffled[part::7]))
-    monkeypatch.setattr(exact, "NEIGHBOURS_PER_TASK", 250)
+    monkeypatch.setattr(plan, "NEIGHBOURS_PER_TASK", 250)
     site.run("--events", site.folder / "seven", sets=["engine.rows_per_task=300", "engine.rows_per_block=200"])
     assert len(list((site.out / "similar_items").glob("*/*.parquet"))) >= 16
     assert site.table("similar_items") == whole

@@ -42,7 +42,11 @@ def in_blocks(visits, block_count, shares, withdrawn=(), **settings):
         others = [block for block in built if block is not own]
         for share in range(shares):
             items = blocks.share_of_rows(own, share, shares)
-            results.append(blocks.neighbours(own, items, others, len(distinct.visitors), chosen))
+            results.append(
+                blocks.neighbours(
+                    blocks.scoring(chosen, len(distinct.visitors)), chosen.top_n, own, items, others
+                ).as_table()
+            )
     return rows(pa.concat_tables(results))
 
 

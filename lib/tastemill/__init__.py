@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tastemill.api import similar_items
+    from tastemill.api import item_signatures, minhash, similar_items
 
-__all__ = ["similar_items"]
+__all__ = ["item_signatures", "minhash", "similar_items"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,17 +1,26 @@
 """What `import tastemill` offers."""
 
+import json
+import os
 import warnings
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
 from tastemill import config
 from tastemill.errors import InputError
+from tastemill.explore import lookup
 from tastemill.inputs import ids
-from tastemill.settings import EngineSettings, SimilarSettings
+from tastemill.settings import EngineSettings, MinHashSettings, SimilarSettings
 from tastemill.similarity import in_process
+from tastemill.similarity import minhash as sketches
 from tastemill.warehouse.tables import SIMILAR_ITEMS
 
+if TYPE_CHECKING:
+    from datasketch import MinHash
+
+MADE_WITH = b"tastemill.minhash"
 Events = TypeVar("Events")
 COLUMNS = ["user_id", "item_id"]
 
@@ -24,25 +33,63 @@ def similar_items(events: Events, top_n: int = 20, measure: str = "jaccard", **s
     `settings` may be `shrinkage`, `min_shared` and `max_items_per_visitor`, as for the `similar` job.
     """
     chosen = config.validated(SimilarSettings, {"top_n": top_n, "measure": measure, **settings})
-    if chosen.window_days or chosen.max_purchases_per_user:
-        raise InputError("window_days and max_purchases_per_user are settings of the job. Here, filter `events` first.")
-    table: Any = events
-    library = next((kind for kind in ("pyarrow", "pandas", "pyspark") if _comes_from(table, kind)), None)
-    if not library:
-        raise TypeError(f"events must be a Spark DataFrame, or an Arrow or pandas table, not {type(events).__name__}")
-    present = list(table.column_names if library == "pyarrow" else table.columns)
-    if missing := [name for name in COLUMNS if name not in present]:
-        raise InputError(f"events has no column {missing[0]}. Its columns are {present}; rename one.")
-
+    if chosen.window_days or chosen.max_purchases_per_user or chosen.method != "exact":
+        raise InputError(
+            "window_days, max_purchases_per_user and method are settings of the job, not of this function."
+        )
+    library = _library(events)
     if library == "pyspark":
-        result, crawlers = _on_spark(table, chosen)
+        result, crawlers = _on_spark(events, chosen)
     else:
-        columns = [table[name] if library == "pyarrow" else _from_pandas(table[name]) for name in COLUMNS]
-        result, crawlers = in_process.similar_items(columns[0], columns[1], chosen)
+        result, crawlers = in_process.similar_items(*_columns(events), chosen)
     if crawlers:
         limit = chosen.max_items_per_visitor
         warnings.warn(f"Left out {crawlers:,} users with over {limit:,} items (max_items_per_visitor).", stacklevel=2)
     return result.to_pandas() if library == "pandas" else result
+
+
+def item_signatures(events: Any, hashes: int = 128, seed: int = 1) -> pa.Table:
+    """Each item's MinHash signature over its users, as an Arrow table with item_id and signature.
+
+    `events` is an Arrow or pandas table with `user_id` and `item_id`. The values are those of the `clusters` job.
+    """
+    chosen = config.validated(MinHashSettings, {"hashes": hashes, "seed": seed})
+    if _library(events) == "pyspark":
+        raise TypeError("events must be an Arrow or pandas table. On Spark, use `tastemill run clusters`.")
+    made_with = {MADE_WITH: json.dumps(sketches.described(chosen))}
+    return in_process.signatures(*_columns(events), chosen).replace_schema_metadata(made_with)
+
+
+def minhash(source: str | os.PathLike | pa.Table, item_id: str) -> "MinHash":
+    """An item's signature as a `datasketch.MinHash`, which takes visitors as `update(b"user:17850")`.
+
+    `source` is a local OUT, whose latest night is read, or a table from `item_signatures`. The sketch carries the
+    scheme and seed that it was made with, and datasketch refuses to compare or merge it with one of another.
+    """
+    if not isinstance(source, pa.Table):
+        return sketches.as_sketch(*lookup.signature(Path(source).expanduser(), item_id))
+    if MADE_WITH not in (source.schema.metadata or {}):
+        raise InputError(
+            "The table does not tell its scheme and seed. Pass one from item_signatures, or the OUT folder."
+        )
+    if (row := source["item_id"].index(item_id).as_py()) < 0:
+        raise InputError(f"Item {item_id!r} has no signature.")
+    return sketches.as_sketch(source["signature"][row].as_py(), json.loads(source.schema.metadata[MADE_WITH]))
+
+
+def _library(table: Any) -> str:
+    library = next((kind for kind in ("pyarrow", "pandas", "pyspark") if _comes_from(table, kind)), None)
+    if not library:
+        raise TypeError(f"events must be a Spark DataFrame, or an Arrow or pandas table, not {type(table).__name__}")
+    present = list(table.column_names if library == "pyarrow" else table.columns)
+    if missing := [name for name in COLUMNS if name not in present]:
+        raise InputError(f"events has no column {missing[0]}. Its columns are {present}; rename one.")
+    return library
+
+
+def _columns(table: Any) -> tuple[pa.Array, pa.Array]:
+    users, items = (_from_pandas(table[name]) if _comes_from(table, "pandas") else table[name] for name in COLUMNS)
+    return users, items
 
 
 def _comes_from(table: object, library: str) -> bool:
@@ -58,12 +105,12 @@ def _from_pandas(series: Any) -> pa.Array:
 def _on_spark(events: Any, settings: SimilarSettings) -> tuple[Any, int]:
     import pyarrow.compute as pc
 
-    from tastemill.similarity import exact
+    from tastemill.similarity import plan
 
     def visits(chunk: pa.RecordBatch) -> pa.RecordBatch:
         visitors = pc.binary_join_element_wise("user", ids.visitor_ids(chunk["user_id"]), ":")
         return pa.record_batch({"visitor": visitors, "item_id": ids.as_text(chunk["item_id"])}).drop_null()
 
     rows = events.select(COLUMNS)
-    similar = exact.similar_items(rows, rows.count(), None, settings, EngineSettings(), prepare=visits)
-    return similar.items.frame(SIMILAR_ITEMS.ddl), similar.census.crawlers
+    gathered = plan.gather(rows, rows.count(), None, settings.max_items_per_visitor, EngineSettings(), prepare=visits)
+    return plan.similar_items(gathered, settings).frame(SIMILAR_ITEMS.ddl), gathered.census.crawlers

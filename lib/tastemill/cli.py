@@ -16,7 +16,7 @@ from tastemill.errors import HeldBack, InputError
 from tastemill.explore import lookup, text
 from tastemill.settings import CatalogSettings, Settings
 
-JOB_NAMES = ["similar", "profiles"]
+JOB_NAMES = ["similar", "clusters", "baskets", "profiles"]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -90,7 +90,7 @@ def run(settings: Settings, **request: Any) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @_with_settings
 def show(kind: str, key: str, out: str, as_json: bool, settings: Settings) -> None:
-    """Show an item's neighbours or a user's profile from the latest night."""
+    """Show an item's neighbours, rules and cluster, or a user's profile from the latest night."""
 
     def start_spark() -> Any:
         from tastemill.engine import session

@@ -12,7 +12,7 @@ from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.inputs import catalog, reader, sources
 from tastemill.inputs.ingest import ingest
-from tastemill.jobs import JOBS, exclusions, retention
+from tastemill.jobs import JOBS, UNASKED, exclusions, retention
 from tastemill.jobs.gate import Gate
 from tastemill.jobs.night import Night, Request
 from tastemill.progress import Progress
@@ -98,8 +98,8 @@ def _is_short(events: reader.Input | None, store: event_store.Manifest) -> bool:
 
 def _choose(named: Sequence[str], night: Night) -> tuple[list[str], dict[str, str]]:
     """The jobs to run, and what each of the others lacks."""
-    lacking = {name: lack for name in named or JOBS if (lack := JOBS[name].lacks(night))}
-    chosen = [name for name in JOBS if name in (named or JOBS) and name not in lacking]
+    lacking = {name: lack for name in named or UNASKED if (lack := JOBS[name].lacks(night))}
+    chosen = [name for name in JOBS if name in (named or UNASKED) and name not in lacking]
     if lacking and (named or not chosen):
         lines = [f"{name} cannot run: the input lacks {lack}." for name, lack in lacking.items()]
         raise InputError("\n".join([*lines, "The events are stored."]))

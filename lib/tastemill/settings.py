@@ -95,7 +95,8 @@ class SimilarSettings(Section):
     measure: Literal["jaccard", "cosine", "dice", "llr"] = Field(
         "jaccard", description="`jaccard`, `cosine`, `dice` or `llr` (log-likelihood ratio)."
     )
-    method: Literal["exact"] = Field("exact", description="How neighbours are found.")
+    method: Literal["exact", "lsh"] = Field("exact", description="`exact`, or `lsh`: compare only within buckets.")
+    recall: float = Field(0.95, gt=0, lt=1, description="The share of the exact neighbours that `lsh` should find.")
     shrinkage: float = Field(0, ge=0, le=1e9, description="Multiply scores by `shared / (shared + shrinkage)`.")
     min_shared: int = Field(1, ge=1, le=2**31, description="Fewest visitors that two neighbours share.")
     window_days: int | None = Field(
@@ -107,6 +108,39 @@ class SimilarSettings(Section):
     max_purchases_per_user: int | None = Field(
         None, ge=1, description="Leave out accounts with more purchase events, such as wholesalers. Default: no limit."
     )
+
+
+class MinHashSettings(Section):
+    hashes: int = Field(128, ge=2, le=1024, description="Values in a signature.")
+    seed: int = Field(1, ge=0, lt=2**32, description="Chooses the permutations. Signatures of two seeds do not mix.")
+    max_bucket_size: int = Field(
+        1000, ge=2, description="A bucket with more distinct signatures is split by further values."
+    )
+
+
+class ClusterSettings(Section):
+    threshold: float = Field(0.3, gt=0, le=1, description="Least Jaccard similarity of a member with its centre.")
+    min_visitors: int = Field(5, ge=1, le=2**31, description="Items with fewer visitors join no cluster.")
+
+
+class BasketSettings(Section):
+    top_n: int = Field(20, ge=1, le=10_000, description="Rules kept for each item.")
+    rank_by: Literal["confidence", "lift", "support"] = Field(
+        "confidence", description="`confidence`, `lift` or `support`."
+    )
+    min_baskets: int = Field(2, ge=1, le=2**31, description="Fewest baskets that hold both items.")
+    min_support: float = Field(0, ge=0, le=1, description="Least share of all baskets that hold both.")
+    min_confidence: float = Field(0, ge=0, le=1, description="Least share of the item's baskets that hold the other.")
+    by: Literal["order", "session", "visitor"] | None = Field(
+        None, description="`order`, `session` or `visitor`. Default: the first of these that a row has."
+    )
+    actions: Annotated[list[Action], BeforeValidator(_listed), Field(min_length=1)] | None = Field(
+        None, description="The actions that fill a basket. Default: `purchase` if the log has any, else all."
+    )
+    window_days: int | None = Field(
+        None, ge=1, le=100_000, description="Count only this many days, ending on `--date`. Default: all."
+    )
+    max_items_per_basket: int = Field(10_000, ge=1, le=2**31, description="A larger basket is left out.")
 
 
 class ProfileSettings(Section):
@@ -172,6 +206,9 @@ class Settings(Section):
     events: EventSettings = Field(default_factory=EventSettings)
     catalog: CatalogSettings = Field(default_factory=CatalogSettings)
     similar: SimilarSettings = Field(default_factory=SimilarSettings)
+    minhash: MinHashSettings = Field(default_factory=MinHashSettings)
+    clusters: ClusterSettings = Field(default_factory=ClusterSettings)
+    baskets: BasketSettings = Field(default_factory=BasketSettings)
     profiles: ProfileSettings = Field(default_factory=ProfileSettings)
     identity: IdentitySettings = Field(default_factory=IdentitySettings)
     checks: CheckSettings = Field(default_factory=CheckSettings)

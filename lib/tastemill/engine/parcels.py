@@ -136,6 +136,11 @@ def reports(parcels: DataFrame) -> list[Any]:
     return found
 
 
+def joined(_address: int, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """For `Rows`, where each table alone would make a small file."""
+    return map(pa.table, in_chunks(batch for table in tables for batch in table.to_batches()))
+
+
 def scatter(rows: pa.Table | pa.RecordBatch, addresses: NDArray, count: int) -> Iterator[Parcel]:
     """Send each row to its address, as tables."""
     for address, places in enumerate(places_by_key(addresses, count)):
@@ -174,7 +179,7 @@ def _unspool(name: str) -> Any:
         return pickle.load(file)
 
 
-def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
+def _contents(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
     data = bytearray()
     for batch in batches:
         pieces = batch["piece"].cast(pa.binary())
@@ -188,7 +193,7 @@ def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
 
 
 def _by_address(batches: Iterable[pa.RecordBatch], make: Callable[[int, Iterator[Any]], Iterable]) -> Iterator:
-    for address, received in itertools.groupby(_joined(batches), key=lambda pair: pair[0]):
+    for address, received in itertools.groupby(_contents(batches), key=lambda pair: pair[0]):
         yield from make(address, (content for _, content in received))
 
 

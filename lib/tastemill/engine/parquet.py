@@ -107,9 +107,9 @@ def _footer(file: AnyPath) -> tuple[int, Any]:
 
 
 def _encoded(table: pa.Table, note: Any) -> pa.Buffer:
-    sample = table.slice(0, ROWS_SAMPLED)
+    sample = table.select([field.name for field in table.schema if not field.type.num_fields]).slice(0, ROWS_SAMPLED)
     repetitive = [
-        name for name in table.column_names if len(sample) > 4 and 4 * len(sample[name].unique()) < len(sample)
+        name for name in sample.column_names if len(sample) > 4 and 4 * len(sample[name].unique()) < len(sample)
     ]
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(

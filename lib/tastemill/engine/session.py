@@ -114,6 +114,8 @@ def _context(options: dict[str, str], log_folder: Path | None, short_run: bool) 
     chosen["spark.driver.defaultJavaOptions"] = f"{JVM_OPTIONS} {SHORT_RUN_JIT if short_run else LONG_RUN_JIT}"
     if is_local:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        if sys.platform == "linux":  # on macOS, system libraries do not survive a fork
+            chosen["spark.python.daemon.module"] = "tastemill.engine.daemon"
     conf = SparkConf(loadDefaults=False).setAll(list((chosen | options).items()))
     if log_folder:
         log_folder.mkdir(parents=True, exist_ok=True)

@@ -22,6 +22,7 @@ from tastemill.warehouse.tables import Table
 
 COMMIT_WAIT_SECONDS = 10
 MAX_DAYS_AHEAD = 36_500
+ITEM_TABLES = [tables.SIMILAR_ITEMS, tables.BASKET_RULES, tables.ITEM_CLUSTERS]
 
 
 def item(out: AnyPath, item_id: str) -> dict[str, Any]:
@@ -32,20 +33,40 @@ def user(out: AnyPath, user_id: str) -> dict[str, Any]:
     return _between_commits(out, lambda: _user(out, user_id.strip()))
 
 
+def signature(out: AnyPath, item_id: str) -> tuple[list[int], dict[str, Any]]:
+    """And how it was made."""
+
+    def read() -> dict[str, Any]:
+        day = _latest(out, [tables.ITEM_SIGNATURES], "clusters")
+        if not (rows := _rows(out, tables.ITEM_SIGNATURES, day, [item_id])):
+            raise InputError(f"Item {item_id!r} has no signature in the night of {day}.")
+        return rows[0] | commit.read_json(out / nights.record(day))["jobs"]["clusters"]
+
+    found = _between_commits(out, read)
+    return found["signature"], found["minhash"]
+
+
 def _item(out: AnyPath, item_id: str) -> dict[str, Any]:
-    day = _latest(out, tables.SIMILAR_ITEMS, "similar")
+    day = _latest(out, ITEM_TABLES, "similar")
     own = _rows(out, tables.ITEMS, day, [item_id])
     product_id = own[0]["product_id"] if own else item_id
-    similar = sorted(_rows(out, tables.SIMILAR_ITEMS, day, [product_id]), key=lambda row: row["rank"])
-    if not own and not similar:
+
+    def latest(table: Table, keys: list[str], column: int = 0) -> list[dict[str, Any]]:
+        return [row for last in nights.days(out, table)[-1:] for row in _rows(out, table, last, keys, column)]
+
+    similar, rules = (sorted(latest(table, [product_id]), key=lambda row: row["rank"]) for table in ITEM_TABLES[:2])
+    cluster = latest(tables.ITEM_CLUSTERS, [row["cluster_id"] for row in latest(tables.ITEM_CLUSTERS, [product_id], 1)])
+    if not (own or similar or rules or cluster):
         raise InputError(f"Item {item_id!r} is unknown, or has no neighbours, in the night of {day}.")
-    described = _rows(out, tables.ITEMS, day, [row["similar_item_id"] for row in similar])
-    titles = {row["item_id"]: row["title"] for row in described}
     for row in own:
         row["attributes"] = dict(row["attributes"])
-    for row in similar:
+    for row in similar + rules:
         del row["item_id"]
-        row["title"] = titles.get(row["similar_item_id"])
+    lists = {"similar_item_id": similar, "with_item_id": rules, "item_id": cluster}
+    named = [(row, row[key]) for key, rows in lists.items() for row in rows]
+    titles = {row["item_id"]: row["title"] for row in _rows(out, tables.ITEMS, day, [name for _, name in named])}
+    for row, name in named:
+        row["title"] = titles.get(name)
     unknown: dict[str, Any] = {
         "item_id": item_id,
         "product_id": item_id,
@@ -54,11 +75,12 @@ def _item(out: AnyPath, item_id: str) -> dict[str, Any]:
         "attributes": {},
         "withdrawn": False,
     }
-    return {"date": str(day), **(own[0] if own else unknown), "similar_items": similar}
+    found = {"similar_items": similar, "basket_rules": rules, "item_clusters": cluster}
+    return {"date": str(day), **(own[0] if own else unknown), **found}
 
 
 def _user(out: AnyPath, user_id: str) -> dict[str, Any]:
-    day = _latest(out, tables.CATEGORY_PREFERENCES, "profiles")
+    day = _latest(out, [tables.CATEGORY_PREFERENCES], "profiles")
     rows = _rows(out, tables.CATEGORY_PREFERENCES, day, [user_id])
     if not rows:
         raise InputError(f"User {user_id!r} has no profile in the night of {day}.")
@@ -97,16 +119,18 @@ def _explain(rows: list[dict[str, Any]], out: AnyPath, day: dt.date) -> None:
             row["offline_on"] = str(day + dt.timedelta(days)) if row["online"] and days < MAX_DAYS_AHEAD else None
 
 
-def _latest(out: AnyPath, table: Table, job: str) -> dt.date:
+def _latest(out: AnyPath, wanted: list[Table], job: str) -> dt.date:
     if not out.exists():
         raise InputError(f"There is no folder {out}. Pass the --out of `tastemill run`.")
-    if not (days := nights.days(out, table)):
-        raise InputError(f"There is no {table.name} table in {out}. `tastemill run {job}` makes it.")
-    return days[-1]
+    if not (days := [day for table in wanted for day in nights.days(out, table)]):
+        raise InputError(f"There is no {wanted[0].name} table in {out}. `tastemill run {job}` makes it.")
+    return max(days)
 
 
-def _rows(out: AnyPath, table: Table, day: dt.date, keys: Collection[str] | None) -> list[dict[str, Any]]:
-    """The rows whose first column is one of `keys`, or all."""
+def _rows(
+    out: AnyPath, table: Table, day: dt.date, keys: Collection[str] | None, column: int = 0
+) -> list[dict[str, Any]]:
+    """The rows whose value in that column is one of `keys`, or all."""
     found = []
     wanted = _text_array(keys or ())
     for file in nights.data_files(out / nights.partition(table, day)):
@@ -116,10 +140,10 @@ def _rows(out: AnyPath, table: Table, day: dt.date, keys: Collection[str] | None
                 found += parquet.read().to_pylist()
                 continue
             for group in range(parquet.num_row_groups):
-                known = parquet.metadata.row_group(group).column(0).statistics
+                known = parquet.metadata.row_group(group).column(column).statistics
                 if known and known.has_min_max and not any(known.min <= key <= known.max for key in keys):
                     continue
-                matches = pc.is_in(parquet.read_row_group(group, table.names[:1])[0], wanted)
+                matches = pc.is_in(parquet.read_row_group(group, [table.names[column]])[0], wanted)
                 if pc.any(matches).as_py():
                     found += parquet.read_row_group(group).filter(matches).to_pylist()
     return found

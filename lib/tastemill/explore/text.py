@@ -3,6 +3,8 @@
 import itertools
 from typing import Any
 
+MEMBERS_SHOWN = 20
+
 
 def summary(record: dict[str, Any]) -> str:
     lines = [f"Night of {record['date']} in {record['out']}"]
@@ -14,6 +16,14 @@ def summary(record: dict[str, Any]) -> str:
         lines.append(
             _line("similar", f"{similar['visits']:,} distinct visits by {similar['visitors']:,} visitors{crawlers}")
         )
+        if lsh := similar.get("lsh"):
+            lines += _lsh_lines(lsh)
+    if clusters := record["jobs"].get("clusters"):
+        lines.append(_line("clusters", f"{clusters['clusters']:,} groups; {_buckets(clusters)}"))
+    if baskets := record["jobs"].get("baskets"):
+        large = f"; {baskets['too_large']:,} too large (see excluded_visitors)" * bool(baskets["too_large"])
+        actions = ", ".join(baskets["actions"] or ["any action"])
+        lines.append(_line("baskets", f"{baskets['baskets']:,} baskets, filled by {actions}{large}"))
     if profiles := record["jobs"].get("profiles"):
         weights = ", ".join(f"{action} {weight:.3g}" for action, weight in profiles["action_weights"].items())
         cache = f" read; the rest is the cache of {profiles['cache_of']}" * bool(profiles["cache_of"])
@@ -43,8 +53,18 @@ def item(found: dict[str, Any], limit: int | None = None) -> str:
         for row in found["similar_items"][:limit]
     ]
     heading = " | ".join(filter(None, [f"Item {found['item_id']}", *notes, f"night of {found['date']}"]))
-    table = ["  rank     score   shared  item", *rows] if rows else ["  No similar items."]
-    return "\n".join(printable(line.replace("\n", " ")).rstrip() for line in [heading, *table])
+    table = ["  rank     score   shared  item", *rows] if rows else []
+    if rules := found["basket_rules"][:limit]:
+        table += ["", "  confidence     lift  baskets  in a basket with"]
+    for row in rules:
+        figures = f"{row['confidence']:10.1%}  {row['lift']:7.1f}  {row['baskets']:>7,}"
+        table.append(f"  {figures}  {row['with_item_id']}  {row['title'] or ''}")
+    if members := found["item_clusters"]:
+        table += ["", f"  Cluster {members[0]['cluster_id']}, of {len(members):,} items"]
+        table += [f"    {row['item_id']}  {row['title'] or ''}" for row in members[: limit or MEMBERS_SHOWN]]
+    return "\n".join(
+        printable(line.replace("\n", " ")).rstrip() for line in [heading, *(table or ["  No similar items."])]
+    )
 
 
 def user(found: dict[str, Any], limit: int | None = None) -> str:
@@ -72,6 +92,20 @@ def forgotten(removed: dict[str, int], unseen: list[str]) -> str:
     lines.append("Events with the given ids are set aside from now on. Item tables clear at the next run.")
     lines.append("Copies outside OUT are not touched: they clear when you next publish the results there.")
     return "\n".join(lines)
+
+
+def _buckets(figures: dict[str, Any]) -> str:
+    split = f", {figures['buckets_split']:,} buckets of up to {figures['largest_split']:,} split"
+    return f"{figures['bands']} bands of {figures['rows']}" + split * bool(figures["buckets_split"])
+
+
+def _lsh_lines(lsh: dict[str, Any]) -> list[str]:
+    if not lsh["sampled_pairs"]:
+        return [_line("", f"LSH with {_buckets(lsh)}; no sampled item has a neighbour")]
+    texts = [f"LSH with {_buckets(lsh)}: recall {lsh['recall']:.3f} on {lsh['sampled_pairs']:,} exact pairs"]
+    if lsh["recall"] < lsh["wanted_recall"]:
+        texts.append("BELOW similar.recall: raise minhash.hashes or minhash.max_bucket_size, or use the exact method")
+    return [_line("", text) for text in texts]
 
 
 def _shares(row: dict[str, Any]) -> str:

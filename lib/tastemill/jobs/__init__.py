@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tastemill.jobs import profiles, similar
+from tastemill.jobs import baskets, clusters, profiles, similar, visits
 from tastemill.jobs.night import Night
 from tastemill.warehouse.tables import Table
 
@@ -12,9 +12,13 @@ class Job(NamedTuple):
     run: Callable[[Night], dict[str, Any]]  # returns its part of the run record, with the `events` that it counted
     lacks: Callable[[Night], str | None]
     tables: list[Table]
+    sections: list[str]  # of the settings, besides its own, that change its tables
 
 
 JOBS = {
-    "similar": Job(similar.run, similar.lacks, similar.TABLES),
-    "profiles": Job(profiles.run, profiles.lacks, profiles.TABLES),
+    "similar": Job(similar.run, visits.lacks, similar.TABLES, ["minhash"]),
+    "clusters": Job(clusters.run, visits.lacks, clusters.TABLES, ["minhash", "similar"]),
+    "baskets": Job(baskets.run, baskets.lacks, baskets.TABLES, []),
+    "profiles": Job(profiles.run, profiles.lacks, profiles.TABLES, []),
 }
+UNASKED = list(JOBS)  # those that run when none is named

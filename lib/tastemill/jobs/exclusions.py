@@ -11,6 +11,8 @@ from tastemill.jobs.night import Night
 from tastemill.warehouse import nights, tables
 from tastemill.warehouse.tables import EXCLUDED_VISITORS
 
+LEAVING_OUT = [tables.SIMILAR_ITEMS, tables.ITEM_CLUSTERS, tables.BASKET_RULES]
+
 
 def write(night: Night) -> None:
     sent = [part for parts in night.left_out.values() for part in parts]
@@ -18,13 +20,12 @@ def write(night: Night) -> None:
         events = night.events(night.days())
         sent.append(parcels.of(identity.never_linked(events, night.settings.identity.max_devices_per_user)))
     earlier = [day for day in nights.days(night.out, EXCLUDED_VISITORS) if day <= night.day]
-    if (
-        earlier and tables.SIMILAR_ITEMS.name not in night.left_out
-    ):  # that table stays as it was, and so do its rows here
+    untouched = [table.name for table in LEAVING_OUT if table.name not in night.left_out]
+    if earlier and untouched:  # those tables stay as they were, and so do their rows here
         folder = night.out / nights.partition(EXCLUDED_VISITORS, earlier[-1])
         if any(map(parquet.row_count, nights.data_files(folder))):
-            rows = night.read(folder, EXCLUDED_VISITORS.ddl)
-            sent.append(parcels.of(rows.where(F.col("reason").endswith(tables.SIMILAR_ITEMS.name))))
+            is_theirs = F.substring_index("reason", " ", -1).isin(untouched)
+            sent.append(parcels.of(night.read(folder, EXCLUDED_VISITORS.ddl).where(is_theirs)))
     if sent:
         night.write(EXCLUDED_VISITORS, parcels.Rows(functools.reduce(DataFrame.union, sent)))
     else:

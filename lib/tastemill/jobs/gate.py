@@ -45,7 +45,7 @@ class Gate:
 
     def check_tables(self, job: str, events: int) -> None:
         night, findings = self._night, {}
-        relevant = night.settings.model_dump(include={job, "catalog", "identity", "retention"})
+        relevant = night.settings.model_dump(include={job, *JOBS[job].sections, "catalog", "identity", "retention"})
         for table in JOBS[job].tables:
             figures = night.figures[table.name]
             figures |= {"events": events, "settings": digest(relevant)}

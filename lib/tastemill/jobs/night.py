@@ -54,6 +54,7 @@ class Night:
         self.catalog = catalog.manifest(out)
         self.figures: dict[str, dict[str, Any]] = {}  # of each table written
         self.left_out: dict[str, list[DataFrame]] = {}  # parcels of `excluded_visitors`, by what they are left out of
+        self.shared: dict[str, Any] = {}  # what one job leaves for another
         self.links_folder = self.scratch("links")
         self.links_version: str | None = None  # set by `links`
         try:

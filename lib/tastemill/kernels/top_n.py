@@ -1,6 +1,6 @@
 """Exact top-N neighbours: count one item's co-visits in a dense array, keep the best, move on.
 
-Candidates are numbered by (size, id). Every measure rises with the shared count and falls with the candidate's
+Candidates are numbered by (size, id). Every measure rises with the shared count and never with the candidate's
 size, so once a candidate has lost, all later ones with no higher count lose too and are never scored.
 """
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tastemill.kernels.compiler import inlined, kernel, prefetch
 from tastemill.kernels.lists import ONE, Numbers
 
-JACCARD, COSINE, DICE, LLR = range(4)
+JACCARD, COSINE, DICE, LLR, CONFIDENCE, LIFT = range(6)
 MEASURES = {"jaccard": JACCARD, "cosine": COSINE, "dice": DICE, "llr": LLR}
 LAST_RANK = 0xFFFFFFFF
 STRIDE = np.uint64(16)  # items in a cache line
@@ -26,6 +26,8 @@ class Scoring(NamedTuple):
     shrinkage: float
     min_shared: int
     visitors: int
+    min_share: float = 0.0  # of the row's visitors
+    min_score: float = 0.0
 
 
 class Rows(NamedTuple):
@@ -45,6 +47,17 @@ class Candidates(NamedTuple):
     sizes: NDArray  # counters take this type, and two bytes keep more of them in the cache
     ranks: Numbers  # in id order
     offered: NDArray[np.bool_]
+
+
+class Near(NamedTuple):
+    """Lets a row meet only the candidates in its buckets. Each pair of fields is a set of lists."""
+
+    row_starts: Numbers
+    row_buckets: Numbers
+    bucket_starts: Numbers
+    bucket_items: Numbers
+    item_starts: Numbers
+    item_visitors: Numbers
 
 
 class Best(NamedTuple):
@@ -82,6 +95,10 @@ def score(scoring: Scoring, shared: float, a: float, b: float) -> float:
         return 2 * shared * kept / ((a + b) * whole)
     if scoring.measure == COSINE:
         return math.sqrt((shared * kept) ** 2 / (a * b * whole**2))
+    if scoring.measure == CONFIDENCE:
+        return shared / a
+    if scoring.measure == LIFT:
+        return shared * scoring.visitors / (a * b)
     return _g_squared(shared, a, b, float(scoring.visitors)) * kept / whole
 
 
@@ -121,7 +138,26 @@ def _count(rows: Rows, row_item: int, candidates: Candidates, shared: Numbers, m
 
 
 @kernel
-def improve(best: Best, rows: Rows, candidates: Candidates, scoring: Scoring) -> None:
+def _list_near(near: Near, row_item: int, seen: Numbers, met: Numbers) -> np.uint64:
+    length = np.uint64(0)
+    for bucket in near.row_buckets[near.row_starts[row_item] : near.row_starts[row_item + 1]]:
+        for at in range(np.uint64(near.bucket_starts[bucket]), np.uint64(near.bucket_starts[bucket + ONE])):
+            item = met[length] = near.bucket_items[at]
+            length += np.uint64(seen[item] == 0)
+            seen[item] = 1
+    return length
+
+
+@inlined
+def _overlap(near: Near, item: np.uint32, marks: NDArray[np.uint8]) -> np.uint32:
+    both = np.uint32(0)
+    for at in range(np.uint64(near.item_starts[item]), np.uint64(near.item_starts[item + ONE])):
+        both = np.uint32(both + marks[near.item_visitors[at]])
+    return both
+
+
+@kernel
+def improve(best: Best, rows: Rows, candidates: Candidates, scoring: Scoring, near: Near | None = None) -> None:
     """Let every row meet the candidates, and merge the better ones into `best`.
 
     A histogram of grades stands in for a heap: it tells the grade of the N-th best so far at constant cost, and
@@ -131,23 +167,34 @@ def improve(best: Best, rows: Rows, candidates: Candidates, scoring: Scoring) ->
     count, top_n, one = len(sizes), best.scores.shape[1], np.uint64(1)
     shared, met = np.zeros(count, sizes.dtype), np.empty(2 * count, np.uint32)
     first_loser = np.empty(len(rows.visitors) + 1, np.uint32)  # by shared count
-    histogram = np.zeros(1 << 16, np.uint32)
+    histogram, marks = np.zeros(1 << 16, np.uint32), np.zeros(len(candidates.starts), np.uint8)
     values, ties = np.empty(count, np.float64), np.empty(count, np.int64)
     contenders, order = np.empty(count, np.uint32), np.empty(count, np.uint32)
 
     for row, row_item in enumerate(rows.items):
         size = np.int64(rows.starts[row_item + ONE] - rows.starts[row_item])
         own = np.int64(row_item) if rows.are_candidates else -1
-        for both in range(size + 1):
-            first_loser[both] = count if both >= scoring.min_shared else 0
-        bar = max(_grade(best.scores[row, top_n - 1]), one)
+        for some in range(size + 1):
+            first_loser[some] = count if some >= scoring.min_shared else 0
+        for some in range(size + 1 if scoring.min_share else 0):
+            first_loser[some] *= some / size >= scoring.min_share
+        bar = max(_grade(max(best.scores[row, top_n - 1], scoring.min_score)), one)
         lowest, highest, passed, above = np.uint64(len(histogram)), np.uint64(0), np.uint64(0), 0
 
+        if near is None:
+            length = _count(rows, row_item, candidates, shared, met)
+        else:
+            length = _list_near(near, row_item, shared, met)
+            marks[rows.visitors[rows.starts[row_item] : rows.starts[row_item + ONE]]] = 1
+
         # Keep each candidate whose grade reaches the bar, and raise the bar while N others stay above it.
-        for place in range(_count(rows, row_item, candidates, shared, met)):
+        for place in range(length):
             item = met[place]
             both = shared[item]
             shared[item] = 0
+            if near is not None:  # count only if sharing every visitor of the smaller item would be enough
+                at_most = score(scoring, float(min(size, sizes[item])), float(size), float(sizes[item]))
+                both = _overlap(near, item, marks) if _grade(at_most) >= bar else np.uint32(0)
             if item >= first_loser[both] or item == own or not offered[item]:
                 continue
             value = score(scoring, float(both), float(size), float(sizes[item]))
@@ -166,6 +213,9 @@ def improve(best: Best, rows: Rows, candidates: Candidates, scoring: Scoring) ->
                 while above - histogram[bar] >= top_n:
                     above -= histogram[bar]
                     bar += one
+
+        if near is not None:
+            marks[rows.visitors[rows.starts[row_item] : rows.starts[row_item + ONE]]] = 0
 
         # Order those that reach the final bar by grade, with a counting sort.
         kept = np.uint64(0)
@@ -197,14 +247,14 @@ def improve(best: Best, rows: Rows, candidates: Candidates, scoring: Scoring) ->
 
 
 @kernel
-def listed(best: Best, row_order: NDArray[np.int64]) -> tuple[NDArray, ...]:
+def listed(best: Best, row_order: NDArray[np.int64], min_score: float) -> tuple[NDArray, ...]:
     """For each neighbour: its row, its rank in id order, its place in the row from 1, its score and shared count."""
     size, at = best.scores.size, 0
     rows, ranks, places = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size, np.int32)
     scores, shared = np.empty(size, np.float64), np.empty(size, np.int64)
     for row in row_order:
         for place in range(best.scores.shape[1]):
-            if best.scores[row, place] == 0:
+            if best.scores[row, place] == 0 or best.scores[row, place] < min_score:
                 break
             rows[at], ranks[at], places[at] = row, ~best.ties[row, place] & LAST_RANK, place + 1
             scores[at], shared[at] = best.scores[row, place], best.ties[row, place] >> 32

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tastemill.engine.arrays import bucket_of, count_to, encode_sorted, inverse, mask, places_by_key
+from tastemill.engine.arrays import bucket_of, count_to, encode_sorted, inverse, mask, places_by_key, runs
 from tastemill.kernels import lists, top_n
 from tastemill.kernels.lists import Numbers
 from tastemill.settings import SimilarSettings
@@ -24,6 +24,21 @@ class Visits(NamedTuple):
     starts: Numbers
     items: Numbers  # places in item_ids
     item_ids: pa.Array
+    hashes: Numbers  # of each visitor, for signatures
+
+
+class Members(NamedTuple):
+    """A block's items in the buckets of one band."""
+
+    buckets: NDArray[np.int64]  # ascending
+    ranks: Numbers
+    offered: NDArray[np.bool_]
+
+
+class Buckets(NamedTuple):
+    keys: NDArray[np.int64]  # ascending
+    by_item: tuple[Numbers, Numbers]
+    offers: tuple[Numbers, Numbers]  # each bucket's candidates, and an empty list for buckets of other blocks
 
 
 class Block(NamedTuple):
@@ -33,6 +48,35 @@ class Block(NamedTuple):
     visitors: NDArray[np.int64]
     candidates: top_n.Candidates
     visitors_by_item: tuple[Numbers, Numbers] | None  # left out for tasks that only meet this block's items
+    hashes: Numbers
+    buckets: Buckets | None = None  # if given, only items that share one are compared
+
+    def for_others(self) -> "Block":
+        return self._replace(visitors_by_item=self.buckets and self.visitors_by_item, hashes=self.hashes[:0])
+
+    def described(self) -> pa.RecordBatch:
+        """In id order."""
+        sizes = self.candidates.sizes[inverse(self.candidates.ranks)].astype(np.uint32)
+        return pa.record_batch({"id": self.item_ids, "size": sizes})
+
+
+class Neighbours(NamedTuple):
+    """Pairs in (item id, rank) order. Their ends are places in two tables of ids and sizes."""
+
+    items: tuple[pa.RecordBatch, Numbers]
+    others: tuple[pa.RecordBatch, Numbers]
+    ranks: NDArray
+    scores: NDArray
+    shared: NDArray
+
+    def ids(self) -> list[pa.Array]:
+        return [table["id"].take(places) for table, places in (self.items, self.others)]
+
+    def sizes(self) -> list[NDArray]:
+        return [table["size"].to_numpy().astype(float)[places] for table, places in (self.items, self.others)]
+
+    def as_table(self) -> pa.Table:
+        return pa.table([*self.ids(), self.ranks, self.scores, self.shared], names=SIMILAR_ITEMS.names)
 
 
 def distinct_visits(visitors: Numbers, items: Numbers, item_ids: pa.Array, max_items: int) -> tuple[Visits, Numbers]:
@@ -40,7 +84,7 @@ def distinct_visits(visitors: Numbers, items: Numbers, item_ids: pa.Array, max_i
     starts, members = lists.group(visitors, items, int(visitors.max(initial=0)) + 1)
     starts, members, lengths = lists.distinct(starts, members, len(item_ids), max_items)
     kept = np.flatnonzero(np.diff(starts))
-    return Visits(kept, np.append(starts[kept], starts[-1]), members, item_ids), lengths
+    return Visits(kept, np.append(starts[kept], starts[-1]), members, item_ids, np.zeros(len(kept), np.uint32)), lengths
 
 
 def split(visits: Visits, blocks: int) -> Iterator[Visits]:
@@ -49,7 +93,7 @@ def split(visits: Visits, blocks: int) -> Iterator[Visits]:
         yield visits
         return
     item_blocks = bucket_of(visits.item_ids, blocks)
-    owners = np.repeat(visits.visitors, np.diff(visits.starts))
+    owners = np.repeat(np.arange(len(visits.visitors)), np.diff(visits.starts))
     new_numbers = np.empty(len(item_blocks), np.uint32)
     by_block = zip(places_by_key(item_blocks, blocks), places_by_key(item_blocks[visits.items], blocks), strict=True)
     for items, places in by_block:
@@ -57,7 +101,8 @@ def split(visits: Visits, blocks: int) -> Iterator[Visits]:
         visitors = owners[places]
         firsts = np.flatnonzero(np.diff(visitors, prepend=-1))
         starts = np.append(firsts, len(places)).astype(np.uint32)
-        yield Visits(visitors[firsts], starts, new_numbers[visits.items[places]], visits.item_ids.take(items))
+        kept, members = visitors[firsts], new_numbers[visits.items[places]]
+        yield Visits(visits.visitors[kept], starts, members, visits.item_ids.take(items), visits.hashes[kept])
 
 
 def build_block(parts: list[Visits], withdrawn: Iterable[pa.Array] = ()) -> Block:
@@ -75,7 +120,16 @@ def build_block(parts: list[Visits], withdrawn: Iterable[pa.Array] = ()) -> Bloc
     # Transposing back sorts each visitor's items. The extra, empty list stands for visitors of other blocks.
     starts, items = lists.transpose(*by_item, len(visitors) + 1)
     offered = ~mask(pc.is_in(item_ids, pa.chunked_array(withdrawn, pa.string()).combine_chunks()))
-    return Block(item_ids, visitors, top_n.Candidates(starts, items, sizes[ranks], ranks, offered[ranks]), by_item)
+    candidates = top_n.Candidates(starts, items, sizes[ranks], ranks, offered[ranks])
+    return Block(item_ids, visitors, candidates, by_item, np.concatenate([part.hashes for part in parts]))
+
+
+def with_buckets(block: Block, bands: list[Members]) -> Block:
+    keys, ranks, offered = map(np.concatenate, zip(*bands, strict=True))
+    numbers, firsts = runs(keys)
+    numbers, items = numbers.astype(np.uint32), inverse(block.candidates.ranks)[ranks]
+    offers = lists.starts_of(numbers[offered], len(firsts) + 1), items[offered]
+    return block._replace(buckets=Buckets(keys[firsts], lists.group(items, numbers, len(block.item_ids)), offers))
 
 
 def share_of_rows(block: Block, share: int, shares: int) -> Numbers:
@@ -86,41 +140,50 @@ def share_of_rows(block: Block, share: int, shares: int) -> Numbers:
     return np.sort(in_id_order[begin:end])  # the kernel is quicker when like sizes follow each other
 
 
-def neighbours(
-    own: Block, items: Numbers, others: Iterable[Block], visitor_count: int, settings: SimilarSettings
-) -> pa.Table:
-    """The rows of `similar_items` for some items of `own`, meeting the other blocks one at a time."""
+def scoring(settings: SimilarSettings, visitor_count: int) -> top_n.Scoring:
+    measure = top_n.MEASURES[settings.measure]
+    return top_n.Scoring(measure, float(settings.shrinkage), settings.min_shared, visitor_count)
+
+
+def neighbours(how: top_n.Scoring, count: int, own: Block, items: Numbers, others: Iterable[Block]) -> Neighbours:
+    """The `count` best for some items of `own`, meeting the other blocks one at a time."""
     assert own.visitors_by_item
     starts, visitors = own.visitors_by_item
-    scoring = top_n.Scoring(
-        top_n.MEASURES[settings.measure], float(settings.shrinkage), settings.min_shared, visitor_count
-    )
-    shape = len(items), settings.top_n
-    best, ranked_ids = top_n.Best(np.zeros(shape), np.zeros(shape, np.int64)), own.item_ids
-    top_n.improve(best, top_n.Rows(items, starts, visitors, True), own.candidates, scoring)
+    best = top_n.Best(np.zeros((len(items), count)), np.zeros((len(items), count), np.int64))
+    described = ranked = own.described()
+    top_n.improve(best, top_n.Rows(items, starts, visitors, True), own.candidates, how, _near(own, own))
     for other in others:
-        ranked_ids, ranks = _rank_together(best, ranked_ids, other.item_ids)
+        ranked, ranks = _rank_together(best, ranked, other.described())
         rows = top_n.Rows(items, starts, _places(own.visitors, other.visitors)[visitors], False)
-        top_n.improve(best, rows, other.candidates._replace(ranks=ranks[other.candidates.ranks]), scoring)
+        top_n.improve(
+            best, rows, other.candidates._replace(ranks=ranks[other.candidates.ranks]), how, _near(own, other)
+        )
 
     own_ranks = own.candidates.ranks[items]
-    row_numbers, neighbour_ranks, *figures = top_n.listed(best, np.argsort(own_ranks))
-    columns = [own.item_ids.take(own_ranks[row_numbers]), ranked_ids.take(neighbour_ranks), *figures]
-    return pa.table(columns, names=SIMILAR_ITEMS.names)
+    row_numbers, neighbour_ranks, *figures = top_n.listed(best, np.argsort(own_ranks), how.min_score)
+    return Neighbours((described, own_ranks[row_numbers]), (ranked, neighbour_ranks), *figures)
 
 
-def _rank_together(best: top_n.Best, ranked_ids: pa.Array, new_ids: pa.Array) -> tuple[pa.Array, Numbers]:
+def _near(own: Block, other: Block) -> top_n.Near | None:
+    if not (own.buckets and other.buckets and other.visitors_by_item):
+        return None
+    starts, buckets = own.buckets.by_item
+    buckets = buckets if other is own else _places(own.buckets.keys, other.buckets.keys)[buckets]
+    return top_n.Near(starts, buckets, *other.buckets.offers, *other.visitors_by_item)
+
+
+def _rank_together(best: top_n.Best, ranked: pa.RecordBatch, new: pa.RecordBatch) -> tuple[pa.RecordBatch, Numbers]:
     """Rank the neighbours so far and a new block's items in one id order, and update `best` to it."""
     filled = best.scores > 0
     ties = best.ties[filled]
     old_ranks = ~ties & top_n.LAST_RANK
-    in_use = np.zeros(len(ranked_ids), bool)
+    in_use = np.zeros(len(ranked), bool)
     in_use[old_ranks] = True
-    ids = pa.concat_arrays([new_ids, ranked_ids.filter(in_use)])
-    order = pc.sort_indices(ids).to_numpy()
+    both = pa.concat_batches([new, ranked.filter(in_use)])
+    order = pc.sort_indices(both["id"]).to_numpy()
     ranks = inverse(order)
-    best.ties[filled] = ties + old_ranks - ranks[len(new_ids) - 1 + in_use.cumsum()[old_ranks]]
-    return ids.take(order), ranks[: len(new_ids)]
+    best.ties[filled] = ties + old_ranks - ranks[len(new) - 1 + in_use.cumsum()[old_ranks]]
+    return both.take(order), ranks[: len(new)]
 
 
 def _places(wanted: NDArray[np.int64], among: NDArray[np.int64]) -> Numbers:

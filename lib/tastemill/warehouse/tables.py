@@ -12,6 +12,7 @@ ARROW_TYPES = {
     "double": pa.float64(),
     "boolean": pa.bool_(),
     "date": pa.date32(),
+    "array<bigint>": pa.list_(pa.int64()),
     "array<string>": pa.list_(pa.string()),
     "map<string,array<string>>": pa.map_(pa.string(), pa.list_(pa.string())),
 }
@@ -40,10 +41,34 @@ SIMILAR_ITEMS = Table(
     key_columns=2,
     score=("score", 0, inf),
 )
+ITEM_SIGNATURES = Table(
+    "item_signatures",
+    "item_id string, signature array<bigint>",
+    "Each item's MinHash values, below 2³². The run record has their scheme and seed.",
+)
+ITEM_BUCKETS = Table(
+    "item_buckets",
+    "bucket_id string, item_id string",
+    "Two or more items whose signatures agree on one band. The id is the band's number and its values.",
+    key_columns=2,
+)
+ITEM_CLUSTERS = Table(
+    "item_clusters",
+    "cluster_id string, item_id string",
+    "Disjoint groups of two or more. `cluster_id` is the id of the centre, which is a member too.",
+    key_columns=2,
+)
+BASKET_RULES = Table(
+    "basket_rules",
+    "item_id string, with_item_id string, rank int, baskets bigint, support double, confidence double, lift double",
+    "Each item's best rules. `baskets` is the number that hold both items.",
+    key_columns=2,
+    score=("confidence", 0, 1),
+)
 EXCLUDED_VISITORS = Table(
     "excluded_visitors",
     "kind string, id string, reason string",
-    "Visitors that were left out, and why. `kind` is `user`, `device` or `session`.",
+    "Visitors that were left out, and why. `kind` is `user`, `device`, `session` or `order`.",
     key_columns=3,
 )
 CATEGORY_PREFERENCES = Table(
@@ -88,6 +113,10 @@ ITEMS = Table(
 )
 ALL = [
     SIMILAR_ITEMS,
+    ITEM_SIGNATURES,
+    ITEM_BUCKETS,
+    ITEM_CLUSTERS,
+    BASKET_RULES,
     EXCLUDED_VISITORS,
     CATEGORY_PREFERENCES,
     CATEGORY_EVIDENCE,

@@ -1,0 +1,44 @@
+"""The `baskets` job."""
+
+from typing import Any
+
+from pyspark.sql import functions as F
+
+from tastemill.inputs.columns import VISITOR_COLUMNS
+from tastemill.jobs import visits
+from tastemill.jobs.night import Night
+from tastemill.similarity import baskets, blocks, plan
+from tastemill.warehouse.tables import BASKET_RULES
+
+TABLES = [BASKET_RULES]
+KEYS = {
+    None: ["order_id", "session_id", "user_id", "device_id"],
+    "order": ["order_id"],
+    "session": ["session_id"],
+    "visitor": VISITOR_COLUMNS,
+}
+
+
+def lacks(night: Night) -> str | None:
+    by = night.settings.baskets.by
+    if not set(KEYS[by]) & set(night.store.columns):
+        return f"{by} ids, which baskets.by={by} needs (events.columns.{KEYS[by][0]})"
+    return visits.lacks_window(night, "baskets")
+
+
+def run(night: Night) -> dict[str, Any]:
+    settings, keys = night.settings.baskets, KEYS[night.settings.baskets.by]
+    events = night.events(days := night.days(settings.window_days))
+    actions = settings.actions or (
+        ["purchase"] if events.where("action = 'purchase'").select(F.lit(1)).head() else None
+    )
+    events = events.where(F.col("action").isin(list(actions))) if actions else events
+    events = night.linked(events) if "user_id" in keys else events
+    gathered = visits.gather(night, events, days, keys, settings.max_items_per_basket)
+    visits.leave_out(night, BASKET_RULES, gathered, "basket")
+
+    count = gathered.census.visitors
+    scoring, top_n = baskets.scoring(settings, count), settings.top_n
+    rows = plan.search(gathered, top_n, lambda *met: [baskets.rules(count, blocks.neighbours(scoring, top_n, *met))])
+    night.write(BASKET_RULES, rows)
+    return {"events": gathered.events, "baskets": count, "too_large": gathered.census.crawlers, "actions": actions}
