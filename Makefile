@@ -2,15 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: setup demo test lint docs bench java
+.PHONY: setup demo test lint docs bench hbase java
 
 setup: .venv/installed
 
 demo: java .venv/installed
 	@$(BIN)/tastemill demo
 
-test: java .venv/installed-dev
-	$(BIN)/pytest
+test: java .venv/installed-dev $(if $(shell command -v mvn),.hbase/jars)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -20,10 +20,19 @@ lint: .venv/installed-dev
 docs: .venv/installed
 	$(BIN)/python docs/reference.py
 
-bench: java .venv/installed-bench
+bench: java .venv/installed-bench .hbase/jars
 	$(BIN)/python benchmarks/similar.py
 	$(BIN)/python benchmarks/profiles.py
 	$(BIN)/python benchmarks/lsh_and_baskets.py
+	$(BIN)/python benchmarks/publish.py
+
+hbase: java .venv/installed .hbase/jars
+	@$(BIN)/python tests/servers.py
+
+.hbase/jars: tests/hbase-pom.xml
+	rm -rf .hbase
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/.hbase/partial"
+	mv .hbase/partial $@
 
 java:
 	@command -v "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" > /dev/null || { \

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Run a job through spark-submit. See docs/cluster.md.
+# Run a job through spark-submit. See docs/spark.md.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 

@@ -23,7 +23,7 @@ DENSE = {  # users, items, each family's share of the users, items in a family, 
     "dense, close families": (4_000, 30_000, 0.1, 25, 0.9),
     "dense, loose families": (4_000, 30_000, 0.2, 25, 0.45),
 }
-PEER_PATIENCE_SECONDS = 600
+PEER_PATIENCE_SECONDS = 300
 
 
 def signatures(folder):

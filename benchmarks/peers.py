@@ -13,7 +13,7 @@ import sys
 TOP_N, MIN_SUPPORT = 20, 0.005
 
 
-def spark_session():
+def spark_session(**extra):
     from pyspark.sql import SparkSession
 
     os.environ |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
@@ -22,7 +22,7 @@ def spark_session():
         "spark.sql.shuffle.partitions": 4 * os.cpu_count(),
         "spark.ui.enabled": "false",
     }
-    return SparkSession.builder.master("local[*]").config(map=options).getOrCreate()
+    return SparkSession.builder.master("local[*]").config(map=options | extra).getOrCreate()
 
 
 def floor(events, out):
@@ -68,7 +68,9 @@ def fp_growth(events, out):
     from pyspark.ml.fpm import FPGrowth
     from pyspark.sql import functions as F
 
-    lines = spark_session().read.parquet(events)
+    deep_trees = {"spark.driver.extraJavaOptions": "-Xss256m", "spark.driver.memory": "16g"}
+    kryo = {"spark.serializer": "org.apache.spark.serializer.KryoSerializer"}
+    lines = spark_session(**deep_trees, **kryo).read.parquet(events)
     baskets = lines.groupBy("order_id").agg(F.collect_set("item_id").alias("items")).cache()
     sets = FPGrowth(minSupport=MIN_SUPPORT).fit(baskets).freqItemsets.where(F.size("items") <= 2).cache()
     sizes = sets.where(F.size("items") == 1).select(F.col("items")[0].alias("a"), F.col("freq").alias("size"))

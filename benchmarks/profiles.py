@@ -78,9 +78,11 @@ def one_more_day(folder, name):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--log", default="shop-10m", choices=workloads.SHOPS)
+    parts = {part.__name__: part for part in (from_scratch, one_more_day)}
+    parser.add_argument("--only", nargs="+", default=list(parts), choices=parts)
     with tempfile.TemporaryDirectory() as folder:
-        from_scratch(Path(folder), parser.parse_args().log)
-        one_more_day(Path(folder), parser.parse_args().log)
+        for name in parser.parse_args().only:
+            parts[name](Path(folder), parser.parse_args().log)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,13 @@ similar:
   min_shared: 1
   # window_days: 180
 
+clusters:
+  threshold: 0.3
+
+baskets:
+  rank_by: confidence
+  min_baskets: 2
+
 profiles:
   half_life_days: 60
   # action_weights: {cart: 0.4}  # the others stay fitted

@@ -1,4 +1,6 @@
+import contextlib
 import json
+import os
 import textwrap
 from pathlib import Path
 
@@ -6,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import settings
 
+import servers
 from tastemill import cli, nightly
 from tastemill.engine import session
 from tastemill.warehouse import tables
@@ -49,7 +52,7 @@ class Site:
             cli.main([*map(str, arguments), "--out", str(self.out)])
         printed = self._capsys.readouterr()
         assert ended.value.code == status, printed.err
-        return printed.err if status >= 2 else printed.out
+        return printed.err if status else printed.out
 
     def run(self, *arguments, sets=(), status=0):
         options = [part for setting in ["hive.enabled=false", *sets] for part in ("--set", setting)]
@@ -99,3 +102,21 @@ def site(spark, offline, monkeypatch):
 @pytest.fixture
 def whole_site(spark, offline):
     return offline
+
+
+def _server(start):
+    @pytest.fixture(scope="module", name=start.__name__)
+    def running():
+        with contextlib.ExitStack() as stack:
+            try:
+                address = stack.enter_context(start())
+            except servers.Missing as missing:
+                (pytest.fail if os.environ.get("TASTEMILL_NEEDS_SERVERS") else pytest.skip)(str(missing))
+            yield address
+
+    return running
+
+
+hbase, hdfs, redis, postgres, mariadb = map(
+    _server, [servers.hbase, servers.hdfs, servers.redis, servers.postgres, servers.mariadb]
+)

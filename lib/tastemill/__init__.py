@@ -1,17 +1,19 @@
 """Similar items and preference profiles from a behaviour log."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tastemill.api import item_signatures, minhash, similar_items
+    from tastemill.errors import StoreError
+    from tastemill.publish.hbase.reader import HBaseReader
 
-__all__ = ["item_signatures", "minhash", "similar_items"]
+__all__ = ["HBaseReader", "StoreError", "item_signatures", "minhash", "similar_items"]
+_HOMES = {"HBaseReader": "publish.hbase.reader", "StoreError": "errors"}
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `tastemill show` does not wait for numba.
+    # Imported on first use, so that `tastemill show` and an application's reader do not wait for numba.
     if name in __all__:
-        from tastemill import api
-
-        return getattr(api, name)
+        return getattr(importlib.import_module(f"tastemill.{_HOMES.get(name, 'api')}"), name)
     raise AttributeError(f"module 'tastemill' has no attribute {name!r}")

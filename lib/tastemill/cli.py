@@ -12,7 +12,7 @@ import click
 
 from tastemill import config
 from tastemill.engine import paths
-from tastemill.errors import HeldBack, InputError
+from tastemill.errors import HeldBack, InputError, StoreError
 from tastemill.explore import lookup, text
 from tastemill.settings import CatalogSettings, Settings
 
@@ -25,6 +25,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InputError as error:
         click.echo(f"Error: {text.printable(str(error))}", err=True)
         sys.exit(2)
+    except StoreError as error:
+        click.echo(f"Error: {text.printable(str(error))}", err=True)
+        sys.exit(1)
     except HeldBack as error:
         click.echo(text.printable(str(error)), err=True)
         sys.exit(3)
@@ -100,6 +103,22 @@ def show(kind: str, key: str, out: str, as_json: bool, settings: Settings) -> No
     find, describe = (lookup.item, text.item) if kind == "item" else (lookup.user, text.user)
     found = find(paths.locate(out, start_spark), key)
     click.echo(json.dumps(found, indent=2) if as_json else describe(found))
+
+
+@commands.command()
+@click.argument("store", type=click.Choice(["hbase", "redis", "sql"]))
+@click.argument("names", nargs=-1, metavar="[TABLE]...")
+@click.option("--out", "out_path", required=True, metavar="DIR", callback=_path, help="The folder that `run` wrote.")
+@click.option("--date", metavar="DAY", callback=_day, help="The night to publish. Default: the latest.")
+@click.option("--write-only", is_flag=True, help="For hbase: write the HFiles under OUT/hfiles, and stop.")
+@click.option("--load-only", is_flag=True, help="For hbase: load the HFiles that are under OUT/hfiles.")
+@_with_settings
+def publish(**request: Any) -> None:
+    """Replace the named tables in a store, or all that applications read, with a night's."""
+    from tastemill.publish import command
+
+    for table, result in command.publish(**request).items():
+        click.echo(text.printable(f"{table}: {result}"))
 
 
 @commands.command()

@@ -12,7 +12,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from tastemill.errors import InputError
-from tastemill.settings import Settings
+from tastemill.settings import PRIVATE, Settings
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -73,6 +73,8 @@ def _value(key: str, text: str) -> Any:
     # `%d/%m/%Y` is not YAML, and `[0-9]` would be a list.
     if key.endswith(("_pattern", "_format")) and text not in ("", "null") and text[0] not in "'\"":
         return text
+    if text.endswith(":"):  # a prefix, not a mapping
+        return text
     try:
         return yaml.load(text, _TextLoader)
     except yaml.YAMLError:
@@ -110,7 +112,8 @@ def _assign(tree: dict[str, Any], path: list[str], value: Any) -> None:
 def _explained(model: type[BaseModel], problem: Any) -> str:
     key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
     if problem["type"] != "extra_forbidden" and "[key]" not in problem["loc"]:
-        return f"Setting {key}={problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}."
+        value = "" if key.partition(".")[0] in PRIVATE else f"={problem['input']!r}"
+        return f"Setting {key}{value}: {problem['msg'].removeprefix('Value error, ')}."
     inner = problem["input"]
     while isinstance(inner, dict) and inner:
         name, inner = next(iter(inner.items()))

@@ -1,5 +1,9 @@
 """Failures that are the user's to mend."""
 
+import contextlib
+import re
+from collections.abc import Iterator
+
 
 class InputError(ValueError):
     """Bad input or settings. The command line prints the message alone and exits with status 2."""
@@ -7,3 +11,19 @@ class InputError(ValueError):
 
 class HeldBack(Exception):
     """A check failed. The command line prints the message alone and exits with status 3."""
+
+
+class StoreError(Exception):
+    """A store that is down, or that refused what was sent. The command line exits with 1."""
+
+
+@contextlib.contextmanager
+def from_tasks() -> Iterator[None]:
+    """Raise a task's own error, not Spark's pages around it."""
+    try:
+        yield
+    except Exception as error:
+        for kind in InputError, StoreError:
+            if found := re.search(rf"tastemill\.errors\.{kind.__name__}: (.*)", str(error)):
+                raise kind(found[1]) from None
+        raise

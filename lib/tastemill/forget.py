@@ -21,6 +21,7 @@ from tastemill.errors import InputError
 from tastemill.inputs import identity, ids
 from tastemill.inputs.forgotten import OWN_COLUMNS, Forgotten
 from tastemill.progress import Progress
+from tastemill.publish.hbase import manifest
 from tastemill.settings import Settings
 from tastemill.warehouse import commit, event_store, nights, profile_cache, tables
 from tastemill.warehouse.commit import Commit
@@ -56,6 +57,7 @@ def forget(out_path: str, users: Sequence[str], settings: Settings) -> tuple[dic
         store.forgotten = dataclasses.asdict(forgotten)
         event_store.save(change, store)
         change.drop(profile_cache.FOLDER)
+        change.drop(manifest.FOLDER)
         change.apply()
     return dict(removed), [user for user in users if user not in seen["user_id"]]
 

@@ -16,7 +16,7 @@ from tastemill.jobs import JOBS, UNASKED, exclusions, retention
 from tastemill.jobs.gate import Gate
 from tastemill.jobs.night import Night, Request
 from tastemill.progress import Progress
-from tastemill.settings import Settings
+from tastemill.settings import PRIVATE, Settings
 from tastemill.warehouse import commit, event_store, hive, tables
 from tastemill.warehouse.commit import Commit
 
@@ -59,7 +59,7 @@ def run(request: Request, settings: Settings) -> dict[str, Any]:
         )
         record |= {"date": str(night.day), "skipped": skipped, **_run_jobs(night, chosen, progress)}
         retention.drop_results(night)
-        night.commit(record | {"seconds": progress.seconds, "settings": settings.model_dump(exclude={"spark"})})
+        night.commit(record | {"seconds": progress.seconds, "settings": settings.model_dump(exclude=PRIVATE)})
 
         if settings.hive.enabled:
             with progress.stage("hive"):

@@ -1,8 +1,9 @@
 """Every setting: its default, its validation and its line on the reference page."""
 
 import codecs
+import itertools
 import zoneinfo
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
@@ -11,6 +12,15 @@ EventColumn = Literal[
     "item_id", "user_id", "device_id", "session_id", "order_id", "event_id", "timestamp", "action", "quantity"
 ]
 CatalogColumn = Literal["item_id", "title", "parent_id"]
+RedisTable = Literal[
+    "basket_rules",
+    "item_clusters",
+    "category_preferences",
+    "attribute_preferences",
+    "predicted_categories",
+    "category_popularity",
+]
+PRIVATE = {"spark", "hbase", "redis", "sql"}  # may hold passwords, so no record or message shows their values
 
 
 def _flattened(value: Any) -> Any:
@@ -194,6 +204,54 @@ class HiveSettings(Section):
     database: str = Field("tastemill", pattern=r"^[A-Za-z0-9_]+$", description="Their database. One for each OUT.")
 
 
+class HBaseSettings(Section):
+    classpath: str | None = Field(
+        None, description="HBase's conf folder and jars, as for `java -cp`. Default: what `hbase classpath` prints."
+    )
+    properties: Keyed[str, str] = Field({}, description="Over hbase-site.xml, as `hbase.zookeeper.quorum: zk1,zk2`.")
+    namespace: str = Field(
+        "default", pattern=r"^[A-Za-z0-9_]+$", description="The tables' namespace. One for each OUT."
+    )
+    compression: Literal["gz", "none"] = Field("gz", description="`gz` or `none`, for the files and for new tables.")
+    rows_per_region: int = Field(
+        10_000_000, ge=1, description="A new table gets a region for this many rows of the result."
+    )
+
+
+class RedisSettings(Section):
+    url: str | None = Field(None, description="As `redis://host:6379/0`; `rediss://` for TLS.")
+    prefix: str = Field("similarity:product:", min_length=1, description="Before an item's id, for similar_items.")
+    prefixes: Keyed[RedisTable, Annotated[str, Field(min_length=1)]] = Field(
+        {}, description="The other tables' prefixes. Default: the table's name and a colon."
+    )
+
+    def prefix_of(self, table: Any) -> str:
+        return self.prefix if table == "similar_items" else self.prefixes.get(table, f"{table}:")
+
+    @model_validator(mode="after")
+    def _prefixes_are_apart(self) -> "RedisSettings":
+        for first, second in itertools.permutations(map(self.prefix_of, ["similar_items", *get_args(RedisTable)]), 2):
+            if first.startswith(second):
+                raise ValueError(f"the prefix {first} begins with {second}, so two tables could share a key")
+        return self
+
+
+class SqlTable(Section):
+    name: str | None = None
+    columns: Keyed[str, str | None] = {}
+    constants: Keyed[str, str | None] = {}
+    now: Names | None = None
+
+
+class SqlSettings(Section):
+    url: str | None = Field(
+        None, description="`postgresql://user@host/database`, `mysql://user@host/database` or `sqlite:///file.db`."
+    )
+    tables: dict[str, Annotated[SqlTable, BeforeValidator(lambda value: value or {})]] = Field(
+        {}, description="For a result table: the target's `name`, `columns`, `constants` and `now`."
+    )
+
+
 class EngineSettings(Section):
     rows_per_task: int = Field(1_500_000, ge=1, description="Most events that one task holds in memory.")
     rows_per_block: int = Field(
@@ -214,10 +272,11 @@ class Settings(Section):
     checks: CheckSettings = Field(default_factory=CheckSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
     hive: HiveSettings = Field(default_factory=HiveSettings)
+    hbase: HBaseSettings = Field(default_factory=HBaseSettings)
+    redis: RedisSettings = Field(default_factory=RedisSettings)
+    sql: SqlSettings = Field(default_factory=SqlSettings)
     engine: EngineSettings = Field(default_factory=EngineSettings)
-    spark: Keyed[str, str] = Field(
-        {}, description="Spark properties, as `spark.driver.memory=4g`. Never written to the run record."
-    )
+    spark: Keyed[str, str] = Field({}, description="Spark properties, as `spark.driver.memory=4g`.")
 
     @field_validator("timezone")
     @classmethod

@@ -79,6 +79,10 @@ def spooling(spark: SparkSession, folder: paths.AnyPath) -> Iterator[None]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def is_spooling(spark: SparkSession) -> bool:
+    return bool(spark.sparkContext.getLocalProperty(SPOOL))
+
+
 def pack(rows: DataFrame, make: Callable[[Iterator[pa.RecordBatch]], Iterable[Parcel]]) -> DataFrame:
     """Turn each partition's rows into parcels."""
     return rows.mapInArrow(lambda batches: _cut(make(in_chunks(batches))), SCHEMA)

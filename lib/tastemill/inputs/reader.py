@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 
 from tastemill.engine import parcels, parquet, paths
 from tastemill.engine.paths import AnyPath
-from tastemill.errors import InputError
+from tastemill.errors import InputError, from_tasks
 from tastemill.inputs import chunks, sources
 from tastemill.inputs.forgotten import Forgotten
 from tastemill.inputs.sources import File, Pick, Source
@@ -46,7 +46,7 @@ def read(
     """
     unsplit = {source.name for source in found if source.kind == "baskets"}  # a line's number is its basket's id
     while True:
-        with _one_task_per_file(spark) if unsplit else contextlib.nullcontext(), _naming_the_file():
+        with _one_task_per_file(spark) if unsplit else contextlib.nullcontext(), _naming_the_file(), from_tasks():
             kept, reports = parcels.keep(_parcels(spark, found, convert))
         tally = Tally()
         for report in reports:
@@ -142,8 +142,6 @@ def _naming_the_file() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if in_task := re.search(r"tastemill\.errors\.InputError: (.*)", str(error)):
-            raise InputError(in_task[1]) from None
         if not (failed := re.search(r"Encountered error while reading file (\S+?)\.?\s", str(error))):
             if "EOFException: Unexpected end of input stream" in str(error):  # Spark 3.5 does not name the file
                 raise InputError("A gzip file is cut short. `gzip -t` on the files will name it.") from None

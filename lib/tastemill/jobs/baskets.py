@@ -41,4 +41,10 @@ def run(night: Night) -> dict[str, Any]:
     scoring, top_n = baskets.scoring(settings, count), settings.top_n
     rows = plan.search(gathered, top_n, lambda *met: [baskets.rules(count, blocks.neighbours(scoring, top_n, *met))])
     night.write(BASKET_RULES, rows)
-    return {"events": gathered.events, "baskets": count, "too_large": gathered.census.crawlers, "actions": actions}
+    return {
+        "events": gathered.events,
+        "baskets": count,
+        "too_large": gathered.census.crawlers,
+        "actions": actions,
+        "rank_by": settings.rank_by,
+    }

@@ -95,6 +95,7 @@ def _score(night: Night, tonight: Tonight, stored: Calibration | None) -> dict[s
         "calibrated_on": str(used.day),
         "action_weights": weights,
         "half_life_days": settings.half_life_days,
+        "levels": len(night.described.levels),
         "banded": list(used.bands),
         "leaf_categories": len(decayed.leaves),
         "predicted_among": min(len(decayed.leaves), settings.max_predicted_categories),

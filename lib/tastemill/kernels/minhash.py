@@ -16,12 +16,14 @@ def _mixed(value: np.uint32) -> np.uint32:
 
 
 @kernel
-def lower(signatures: Numbers, items: Numbers, visitors: Numbers, hashes: Numbers, a: Numbers, b: Numbers) -> None:
-    """Count the visit of `visitors[i]` to `items[i]`. A minimum does not depend on order, repeats or partitions."""
-    for at in range(len(items)):
-        value, item = _mixed(hashes[visitors[at]]), items[at]
-        for place in range(np.uint64(len(a))):
-            signatures[item, place] = min(signatures[item, place], np.uint32(a[place] * value + b[place]))
+def lower(signatures: Numbers, items: Numbers, starts: Numbers, hashes: Numbers, a: Numbers, b: Numbers) -> None:
+    """Add the visitors `hashes[starts[i]:starts[i + 1]]` to `items[i]`. Minimums merge any partitions of a log."""
+    count = np.uint64(len(a))
+    for number, item in enumerate(items):
+        for at in range(np.uint64(starts[number]), np.uint64(starts[number + 1])):
+            value = _mixed(hashes[at])
+            for place in range(count):
+                signatures[item, place] = min(signatures[item, place], np.uint32(a[place] * value + b[place]))
 
 
 @kernel

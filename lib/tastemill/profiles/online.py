@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 CATEGORIES_PER_LEVEL = 50
 HIGHEST_MIN_WEIGHT = 0.4
+LEAST_OF_ATTRIBUTES = {"cares": 2.0, "preference": 1.0}
+VALUES_PER_ATTRIBUTE = 5
 
 
 def min_weight(action_weights: Mapping[str, float]) -> float:

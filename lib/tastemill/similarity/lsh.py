@@ -16,13 +16,15 @@ from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 
 from tastemill.engine import parcels
-from tastemill.engine.arrays import bucket_of, count_to, encode_sorted, inverse, places_by_key
+from tastemill.engine.arrays import bucket_of, encode_sorted, inverse, places_by_key
 from tastemill.engine.parcels import Parcel, Rows
 from tastemill.kernels.lists import Numbers
+from tastemill.kernels.minhash import lower
 from tastemill.settings import MinHashSettings
 from tastemill.similarity import blocks, buckets, minhash, plan
 from tastemill.similarity.blocks import Block, Members
 from tastemill.similarity.minhash import Bands
+from tastemill.warehouse.tables import ITEM_SIGNATURES
 
 VALUES_PER_TASK = 40_000_000
 ITEMS_PER_TABLE = 50_000
@@ -52,7 +54,8 @@ def signatures(sketched: DataFrame) -> Rows:
     def tables(_address: int, contents: Iterator[Sketches]) -> Iterator[pa.Table]:
         for item_ids, values, *_ in contents:
             for first in range(0, len(values), ITEMS_PER_TABLE):
-                yield minhash.as_table(item_ids.slice(first, ITEMS_PER_TABLE), values[first : first + ITEMS_PER_TABLE])
+                rows = slice(first, first + ITEMS_PER_TABLE)
+                yield minhash.as_table(item_ids[rows], values[rows]).cast(ITEM_SIGNATURES.schema)
 
     return Rows(parcels.at(sketched, parcels.ASIDE), tables)
 
@@ -81,11 +84,12 @@ def search(gathered: plan.Gathered, sketched: DataFrame, banded: DataFrame, top_
 
 
 def _sketch(permuted: Numbers, min_visitors: int, number: int, block: Block) -> Iterator[Parcel]:
-    starts, items, sizes, ranks, offered = block.candidates
+    _, _, sizes, ranks, offered = block.candidates
     offered = offered & (sizes >= min_visitors)
     yield Parcel(number, block._replace(candidates=block.candidates._replace(offered=offered)))
-    visitors = np.repeat(count_to(len(starts) - 1), np.diff(starts))
-    values = minhash.signatures(len(ranks), ranks[items], visitors, block.hashes, permuted)
+    assert block.visitors_by_item
+    (starts, visitors), values = block.visitors_by_item, minhash.blank(len(ranks), permuted.shape[1])
+    lower(values, ranks, starts, block.hashes[visitors], *permuted)
     places = np.sort(ranks[sizes > 0])  # not the items that only crawlers visited
     values, offered = values[places], offered[inverse(ranks)[places]]
     sketches = Sketches(block.item_ids.take(places), values, buckets.fingerprints(values), offered, places)

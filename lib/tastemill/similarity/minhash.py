@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from tastemill.engine.arrays import Column, hash_text
 from tastemill.errors import InputError
-from tastemill.kernels import minhash
 from tastemill.kernels.lists import Numbers
 from tastemill.settings import MinHashSettings
 from tastemill.warehouse.tables import ITEM_SIGNATURES
@@ -33,7 +32,8 @@ class Bands(NamedTuple):
 
 
 def visitor_hashes(kinds: Column, ids: Column) -> Numbers:
-    return hash_text(kinds, ids).astype(np.uint32)
+    """There is a kind for each id, or one for all."""
+    return hash_text(ids, seeds=np.broadcast_to(hash_text(kinds), len(ids))).astype(np.uint32)
 
 
 def hash_visitor(visitor: bytes | str) -> int:
@@ -63,16 +63,12 @@ def as_sketch(signature: Sequence[int], made_with: dict[str, Any]) -> "MinHash":
     return MinHash(seed=int(made_with["seed"]), hashfunc=hash_visitor, hashvalues=signature, scheme=PERMUTATIONS)
 
 
-def signatures(item_count: int, items: Numbers, visitors: Numbers, hashes: Numbers, permuted: Numbers) -> Numbers:
-    """A row for each item, from the visits `(items[i], visitors[i])` and each visitor's hash."""
-    values = np.full((item_count, permuted.shape[1]), 0xFFFFFFFF, np.uint32)
-    minhash.lower(values, items, visitors, hashes, *permuted)
-    return values
+def blank(item_count: int, hashes: int) -> Numbers:
+    return np.full((item_count, hashes), 0xFFFFFFFF, np.uint32)
 
 
-def as_table(item_ids: pa.Array, values: Numbers) -> pa.Table:
-    offsets = np.arange(len(values) + 1) * values.shape[1]
-    lists = pa.ListArray.from_arrays(offsets, values.astype(np.int64).ravel())
+def as_table(item_ids: pa.Array, values: NDArray) -> pa.Table:
+    lists = pa.LargeListArray.from_arrays(np.arange(len(values) + 1) * values.shape[1], values.ravel())
     return pa.table([item_ids, lists], names=ITEM_SIGNATURES.names)
 
 

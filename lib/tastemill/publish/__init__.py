@@ -1,0 +1,1 @@
+"""Copy a night's tables to the stores that applications read."""

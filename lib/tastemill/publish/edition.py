@@ -1,0 +1,48 @@
+"""Which night of which tables is published."""
+
+import datetime as dt
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tastemill.engine.paths import AnyPath
+from tastemill.errors import InputError
+from tastemill.warehouse import commit, nights, tables
+from tastemill.warehouse.tables import Table
+
+# What applications read, and the job that makes it.
+SERVED = {
+    tables.SIMILAR_ITEMS: "similar",
+    tables.BASKET_RULES: "baskets",
+    tables.ITEM_CLUSTERS: "clusters",
+    tables.CATEGORY_PREFERENCES: "profiles",
+    tables.ATTRIBUTE_PREFERENCES: "profiles",
+    tables.PREDICTED_CATEGORIES: "profiles",
+    tables.CATEGORY_POPULARITY: "profiles",
+}
+
+
+class Edition(NamedTuple):
+    table: Table
+    day: dt.date
+    files: list[AnyPath]
+    job: dict[str, Any]  # its part of that night's record
+
+
+def choose(out: AnyPath, names: Sequence[str], date: dt.date | None, allowed: Sequence[Table]) -> list[Edition]:
+    """Each table's newest night that is not after `date`. With no names, every served table that has one."""
+    by_name = {table.name: table for table in allowed}
+    if unknown := [name for name in names if name not in by_name]:
+        raise InputError(f"{unknown[0]} cannot be published there. Choose among {', '.join(by_name)}.")
+    editions = []
+    for table in [by_name[name] for name in dict.fromkeys(names)] or SERVED:
+        if days := [day for day in nights.days(out, table) if day <= (date or day)]:
+            if not (files := nights.data_files(out / nights.partition(table, days[-1]))):
+                raise InputError(f"{out / nights.partition(table, days[-1])} has lost its files. Run that night again.")
+            jobs = commit.read_json(out / nights.record(days[-1]))["jobs"]
+            editions.append(Edition(table, days[-1], files, jobs.get(SERVED.get(table), {})))
+        elif names:
+            raise InputError(f"There is no {table.name} table in {out}{f' on or before {date}' * bool(date)}.")
+    if not editions or (date and date not in [edition.day for edition in editions]):
+        known = ", ".join(nights.recorded(out)[-5:]) or "none"
+        raise InputError(f"{out} has no results{f' of {date}' * bool(date)} to publish. Its last nights: {known}.")
+    return editions

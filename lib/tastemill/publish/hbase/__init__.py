@@ -1,0 +1,1 @@
+"""HFiles, their bulk load, and a reader for applications."""

@@ -1,0 +1,136 @@
+"""HBase's own Java client, in a JVM of its own, so that HBase's jars and Spark's never meet."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from py4j import java_gateway
+from py4j.protocol import Py4JError
+from pyspark.find_spark_home import _find_spark_home
+
+from tastemill.engine import session
+from tastemill.errors import InputError, StoreError
+from tastemill.settings import HBaseSettings
+
+OPENED = "java.io java.nio sun.nio.ch java.lang java.lang.invoke java.lang.reflect java.util jdk.internal.misc"
+JVM_OPTIONS = [
+    *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED.split()),
+    "--add-opens=java.security.jgss/sun.security.krb5=ALL-UNNAMED",
+    "-Dorg.apache.hbase.thirdparty.io.netty.tryReflectionSetAccessible=true",
+    "-XX:+UseSerialGC",
+    session.SHORT_RUN_JIT,
+]
+THROWN = "xr"  # begins py4j's answer when it is a reference to an exception
+PROPERTIES = {  # where hbase-site.xml names none. HBase's defaults wait twenty minutes for a cluster that is down
+    "hbase.client.retries.number": "8",
+    "zookeeper.recovery.retry": "3",
+}
+
+
+class _Line(java_gateway.GatewayClient):
+    """Raises Java's exceptions itself. PySpark patches py4j to look every one up in Spark's JVM."""
+
+    def send_command(self, *arguments: Any, **options: Any) -> str:
+        answer = super().send_command(*arguments, **options)
+        if answer.startswith(THROWN):
+            said = java_gateway.JavaObject(answer.removeprefix(THROWN), self).toString()
+            raise StoreError(f"HBase: {said.splitlines()[0][:500]}")
+        return answer
+
+
+class Client:
+    def __init__(self, gateway: Any, settings: HBaseSettings) -> None:
+        self.gateway, self.jvm, self.namespace = gateway, gateway.jvm, settings.namespace
+        self.hadoop = self.jvm.org.apache.hadoop
+        self.hbase = self.hadoop.hbase
+        self.api = self.hbase.client
+        if not isinstance(self.hbase.HBaseConfiguration, java_gateway.JavaClass):
+            raise InputError("hbase.classpath does not hold HBase's jars. It is what `hbase classpath` prints.")
+        self.conf = self.hbase.HBaseConfiguration.create()
+        for key, value in PROPERTIES.items():
+            if "hbase-default.xml" in list(self.conf.getPropertySources(key) or ["hbase-default.xml"]):
+                self.conf.set(key, value)
+        for key, value in settings.properties.items():
+            self.conf.set(key, value)
+        self.connection = self.api.ConnectionFactory.createConnection(self.conf)
+        self.admin = self.connection.getAdmin()
+
+    def name(self, table: str) -> Any:
+        return self.hbase.TableName.valueOf(self.namespace, table)
+
+    def table(self, table: str) -> Any:
+        return self.connection.getTable(self.name(table))
+
+    def exists(self, table: str) -> bool:
+        return self.admin.tableExists(self.name(table))
+
+    def regions(self, table: str) -> list[bytes] | None:
+        """The first keys of all regions but the first."""
+        if not self.exists(table):
+            return None
+        return sorted(map(bytes, self.connection.getRegionLocator(self.name(table)).getStartKeys()))[1:]
+
+    def create(self, table: str, families: list[str], compression: str, splits: list[bytes], block_bytes: int) -> Any:
+        """Returns a Java future."""
+        if self.namespace not in list(self.admin.listNamespaces()):
+            self.admin.createNamespace(self.hbase.NamespaceDescriptor.create(self.namespace).build())
+        codec = self.hbase.io.compress.Compression.getCompressionAlgorithmByName(compression)
+        described = self.api.TableDescriptorBuilder.newBuilder(self.name(table))
+        for name in families:
+            family = self.api.ColumnFamilyDescriptorBuilder.newBuilder(name.encode()).setMaxVersions(1)
+            family.setBloomFilterType(self.hbase.regionserver.BloomType.ROW).setBlockCacheEnabled(True)
+            described.setColumnFamily(family.setCompressionType(codec).setBlocksize(block_bytes).build())
+        keys = self.gateway.new_array(self.jvm.byte, len(splits), 0)
+        for place, key in enumerate(splits):
+            keys[place] = key
+        return self.admin.createTableAsync(described.build(), keys if splits else None)
+
+    def array(self, kind: Any, *values: Any) -> Any:
+        array = self.gateway.new_array(kind, len(values))
+        for place, value in enumerate(values):
+            array[place] = value
+        return array
+
+
+def classpath(settings: HBaseSettings) -> str:
+    if settings.classpath:
+        return settings.classpath
+    home = os.environ.get("HBASE_HOME")
+    if not (command := shutil.which(f"{home}/bin/hbase" if home else "hbase")):
+        raise InputError(
+            "No `hbase` command was found on PATH or in HBASE_HOME. Set hbase.classpath to HBase's conf folder and "
+            "jars, or pass --write-only to make the files alone."
+        )
+    return subprocess.run([command, "classpath"], stdout=subprocess.PIPE, text=True).stdout.strip().rpartition("\n")[2]
+
+
+@contextlib.contextmanager
+def connected(settings: HBaseSettings) -> Iterator[Client]:
+    session.require_java()
+    home, jars = os.environ.get("JAVA_HOME"), classpath(settings)
+    with tempfile.TemporaryFile("w+") as log:
+        port, token, process = java_gateway.launch_gateway(
+            jarpath=str(next(Path(_find_spark_home(), "jars").glob("py4j*.jar"))),
+            classpath=jars,
+            javaopts=JVM_OPTIONS,
+            java_path=f"{home}/bin/java" if home else "java",
+            die_on_exit=True,
+            enable_auth=True,
+            redirect_stderr=log,
+            return_proc=True,
+        )
+        parameters = java_gateway.GatewayParameters(port=port, auth_token=token)
+        gateway = java_gateway.JavaGateway(gateway_parameters=parameters)
+        gateway.set_gateway_client(_Line(gateway_parameters=parameters))
+        try:
+            yield Client(gateway, settings)
+        finally:
+            with contextlib.suppress(Py4JError):
+                gateway.shutdown()
+            process.kill()
+            process.wait()

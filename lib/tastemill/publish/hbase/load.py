@@ -1,0 +1,130 @@
+"""Bulk-load verified HFiles, read rows back, and only then delete what they did not replace."""
+
+import tempfile
+import uuid
+from typing import Any
+
+from tastemill.engine import paths
+from tastemill.engine.paths import AnyPath
+from tastemill.errors import InputError, StoreError
+from tastemill.publish.hbase import hfile
+from tastemill.publish.hbase.client import Client
+from tastemill.publish.hbase.manifest import CELLS_READ_BACK, Manifest
+from tastemill.publish.keys import PLAIN_FAMILY
+
+LOADS = "tastemill_loads"  # a row for each table of ours, with the stamp and the night of its last load
+ROWS_PER_SWEEP = 5000
+
+
+def last_stamp(client: Client, table: str) -> int:
+    """0 if it has had no load. Refuses a table with someone else's rows, which a load would delete."""
+    if client.exists(LOADS) and (row := _get(client, LOADS, table, PLAIN_FAMILY)):
+        return int(row["stamp_ms"])
+    if client.exists(table) and client.table(table).getScanner(_keys_before(client, 2**63 - 1).setLimit(1)).next():
+        raise InputError(f"The HBase table {table} has rows that tastemill did not load. Set hbase.namespace.")
+    return 0
+
+
+def load(client: Client, folders: dict[str, AnyPath], manifests: dict[str, Manifest]) -> dict[str, int]:
+    """Returns, for each table, the number of rows that had cells left to delete."""
+    last_stamps = {table: last_stamp(client, table) for table in manifests}
+    for table, manifest in manifests.items():
+        if manifest.stamp_ms < last_stamps[table]:
+            raise InputError(
+                f"The files of {table} were written before its last load. Nothing was loaded. "
+                f"To go back to their night, write them anew with --date {manifest.day}."
+            )
+    _create(client, manifests)
+    swept = {}
+    for table, manifest in manifests.items():
+        entry = client.api.Put(table.encode())
+        for column, value in ("stamp_ms", str(manifest.stamp_ms)), ("night", manifest.day):
+            entry.addColumn(PLAIN_FAMILY.encode(), column.encode(), value.encode())
+        client.table(LOADS).put(entry)  # first, since a load that fails may have changed some regions
+        if manifest.files:
+            _bulk_load(client, table, folders[table], manifest)
+            _read_back(client, table, manifest)
+        swept[table] = _sweep(client, table, manifest.stamp_ms) if last_stamps[table] else 0
+    return swept
+
+
+def _create(client: Client, manifests: dict[str, Manifest]) -> None:
+    pending = []
+    for table, manifest in {LOADS: Manifest("", 0, "none", [PLAIN_FAMILY], [], {}), **manifests}.items():
+        if not client.exists(table):
+            splits = [bytes.fromhex(key) for key in manifest.splits]
+            pending.append(client.create(table, manifest.families, manifest.compression, splits, hfile.BLOCK_BYTES))
+            continue
+        described = client.admin.getDescriptor(client.name(table))
+        for family in {name.partition("/")[0] for name in manifest.files}:
+            if not described.hasColumnFamily(family.encode()):
+                raise InputError(f"The HBase table {table} has no column family {family}. Add it, or drop the table.")
+    for future in pending:
+        future.get()
+
+
+def _bulk_load(client: Client, table: str, folder: AnyPath, manifest: Manifest) -> None:
+    """From a copy on HBase's file system, since the loader moves files, and cuts those that cross a region's end."""
+    fs, conf = client.hadoop.fs, client.conf
+    system = client.hbase.util.CommonFSUtils.getRootDirFileSystem(conf)
+    parent = tempfile.gettempdir() if system.getScheme() == "file" else conf.get("hbase.fs.tmp.dir")
+    copy = system.makeQualified(fs.Path(f"{parent}/tastemill-{uuid.uuid4().hex}"))
+    conf.setInt("hbase.mapreduce.bulkload.max.hfiles.perRegion.perFamily", max(32, len(manifest.files)))
+    conf.set("create.table", "no")
+    try:
+        for name in manifest.files:
+            source = fs.Path(paths.uri(folder / name))
+            fs.FileUtil.copy(source.getFileSystem(conf), source, system, fs.Path(copy, name), False, conf)
+        loaded = client.hbase.tool.BulkLoadHFiles.create(conf).bulkLoad(client.name(table), copy)
+        if loaded is None or loaded.size() < len(manifest.files):
+            raise StoreError(f"HBase did not load every file of {table}. No old row was deleted; publish again.")
+    finally:
+        system.delete(copy, True)
+
+
+def _read_back(client: Client, table: str, manifest: Manifest) -> None:
+    for name, file in manifest.files.items():
+        for row, cells in file.sample.items():
+            if _get(client, table, row, name.partition("/")[0]) != cells:
+                raise StoreError(
+                    f"After the load, row {row!r} of {table} does not read back as written. Has the table a time to "
+                    "live, or another writer? Rows that tonight's files lack were not deleted."
+                )
+
+
+def _get(client: Client, table: str, row: str, family: str) -> dict[str, str]:
+    get = client.api.Get(row.encode()).addFamily(family.encode()).setMaxResultsPerColumnFamily(CELLS_READ_BACK)
+    parts, cells = client.hbase.CellUtil, client.table(table).get(get).rawCells() or []
+    return {parts.cloneQualifier(cell).decode(): parts.cloneValue(cell).decode() for cell in cells}
+
+
+def _keys_before(client: Client, stamp_ms: int) -> Any:
+    scan = client.api.Scan().setTimeRange(0, stamp_ms).setFilter(client.hbase.filter.FirstKeyOnlyFilter())
+    return scan.setCacheBlocks(False).setCaching(ROWS_PER_SWEEP)
+
+
+def _sweep(client: Client, table: str, stamp_ms: int) -> int:
+    """A loaded row hides its older cells, so a scan for older cells finds just those that tonight has not replaced."""
+    handle, as_delete, count = client.table(table), _as_delete(client, stamp_ms - 1), 0
+    scanner = handle.getScanner(_keys_before(client, stamp_ms))
+    guava = client.jvm.org.apache.hbase.thirdparty.com.google.common.collect
+    batches = guava.Iterators.partition(scanner.iterator(), ROWS_PER_SWEEP)
+    while batches.hasNext():
+        rows = client.jvm.java.util.ArrayList(batches.next())
+        count += rows.size()
+        rows.replaceAll(as_delete)
+        handle.delete(rows)
+    scanner.close()
+    return count
+
+
+def _as_delete(client: Client, stamp_ms: int) -> Any:
+    """`result -> new Delete(result.getRow(), stamp_ms)`, put together in the JVM so that no row visits Python."""
+    lang = client.jvm.java.lang
+    handles, lookup = lang.invoke.MethodHandles, lang.invoke.MethodHandles.publicLookup()
+    types = client.array(lang.Class, lang.Class.forName("[B"), lang.Long.TYPE)
+    delete = lookup.unreflectConstructor(client.api.Delete._java_lang_class.getConstructor(types))
+    row = lookup.unreflect(client.api.Result._java_lang_class.getMethod("getRow", client.array(lang.Class)))
+    both = handles.filterReturnValue(row, handles.insertArguments(delete, 1, client.array(lang.Object, stamp_ms)))
+    operator = client.jvm.java.util.function.UnaryOperator._java_lang_class
+    return lang.invoke.MethodHandleProxies.asInterfaceInstance(operator, both)

@@ -1,0 +1,63 @@
+"""What a folder of HFiles must hold. HBase's loader skips damaged files in silence, so nothing loads unchecked."""
+
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+from tastemill.engine import paths
+from tastemill.engine.paths import AnyPath
+from tastemill.errors import InputError
+from tastemill.warehouse import commit
+
+FORMAT = 1
+FOLDER, NAME = "hfiles", "_manifest.json"
+CELLS_READ_BACK = 20
+
+
+class File(NamedTuple):
+    size: int
+    crc: int
+    cells: int
+    sample: dict[str, dict[str, str]]  # the first cells of some rows
+
+
+class Manifest(NamedTuple):
+    day: str
+    stamp_ms: int  # of every cell
+    compression: str
+    families: list[str]
+    splits: list[str]  # first keys of regions, in hexadecimal
+    files: dict[str, File]  # by `family/name`
+
+
+def save(folder: AnyPath, manifest: Manifest) -> None:
+    files = {name: file._asdict() for name, file in manifest.files.items()}
+    commit.write_json(folder / NAME, {"format": FORMAT, **manifest._asdict(), "files": files})
+
+
+def verified(folder: AnyPath) -> Manifest:
+    """On HDFS, which has checksums of its own, only sizes are compared."""
+    advice = "Nothing was loaded. Copy the folder again, or write it anew with --write-only."
+    try:
+        content = commit.read_versioned(folder / NAME, FORMAT) if (folder / NAME).exists() else {}
+        content["files"] = {name: File(**file) for name, file in content["files"].items()}
+        manifest = Manifest(**content)
+    except InputError:
+        raise
+    except (ValueError, KeyError):
+        raise InputError(f"{folder / NAME} is missing or damaged. {advice}") from None
+    for name, file in manifest.files.items():
+        path = folder / name
+        if not path.exists():
+            raise InputError(f"{path} is missing. {advice}")
+        if paths.size_and_version(path)[0] != file.size or (isinstance(path, Path) and _crc(path) != file.crc):
+            raise InputError(f"{path} is not as it was written. {advice}")
+    return manifest
+
+
+def _crc(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as stream:
+        while content := stream.read(1 << 20):
+            crc = zlib.crc32(content, crc)
+    return crc

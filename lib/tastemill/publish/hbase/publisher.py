@@ -1,0 +1,76 @@
+"""`tastemill publish hbase`: write OUT/hfiles, load it, or both."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from pyspark.sql import SparkSession
+
+from tastemill.engine import parcels, paths, session
+from tastemill.engine.paths import AnyPath
+from tastemill.errors import InputError, from_tasks
+from tastemill.progress import Progress
+from tastemill.publish.edition import Edition
+from tastemill.publish.hbase import client, load, manifest
+from tastemill.publish.hbase.export import export
+from tastemill.settings import Settings
+from tastemill.warehouse.commit import Commit
+
+
+def publish(out: AnyPath, editions: list[Edition], settings: Settings, write_only: bool) -> dict[str, str]:
+    """With `write_only`, HBase is asked for its regions only if the settings name it."""
+    progress, names = Progress(), [edition.table.name for edition in editions]
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(1) as background:
+        with progress.stage("start"):
+            hbase = None
+            if settings.hbase.classpath or not write_only:
+                chosen = settings.hbase.model_copy(update={"classpath": client.classpath(settings.hbase)})
+                connecting = background.submit(stack.enter_context, client.connected(chosen))
+            spark = session.start(settings.spark_properties, out, short_run=True)
+            if settings.hbase.classpath or not write_only:
+                hbase = connecting.result()
+        with progress.stage("write"):
+            _write(spark, out, editions, hbase, settings)
+        manifests = _verified(out, names)
+        if write_only or not hbase:
+            return {name: f"{_described(each)} in {out / manifest.FOLDER / name}" for name, each in manifests.items()}
+        return _load(hbase, out, manifests)
+
+
+def load_only(out: AnyPath, names: Sequence[str], settings: Settings) -> dict[str, str]:
+    names = names or [path.name for path in paths.children(out / manifest.FOLDER) if path.is_dir()]
+    if not names:
+        raise InputError(f"There is nothing in {out / manifest.FOLDER}. --write-only makes it.")
+    manifests = _verified(out, names)
+    with client.connected(settings.hbase) as hbase:
+        return _load(hbase, out, manifests)
+
+
+def _write(
+    spark: SparkSession, out: AnyPath, editions: list[Edition], hbase: client.Client | None, settings: Settings
+) -> None:
+    """Each writing has a later stamp than any before, whatever its night, since the later stamp wins in HBase."""
+    change, last_stamps = Commit(out), [load.last_stamp(hbase, each.table.name) for each in editions if hbase]
+    stamp_ms = max([time.time_ns() // 1_000_000, *(stamp + 1 for stamp in last_stamps)])
+    written = change.stage(manifest.FOLDER)
+    for edition in editions:
+        regions, folder = hbase.regions(edition.table.name) if hbase else None, written / edition.table.name
+        with parcels.spooling(spark, change.scratch / "spool"), from_tasks():
+            manifest.save(folder, export(spark, edition, regions, stamp_ms, folder, settings))
+    change.apply()
+
+
+def _verified(out: AnyPath, names: Sequence[str]) -> dict[str, manifest.Manifest]:
+    return {name: manifest.verified(out / manifest.FOLDER / name) for name in names}
+
+
+def _load(hbase: client.Client, out: AnyPath, manifests: dict[str, manifest.Manifest]) -> dict[str, str]:
+    with Progress().stage("load"):
+        swept = load.load(hbase, {name: out / manifest.FOLDER / name for name in manifests}, manifests)
+    return {name: f"{_described(each)}; {swept[name]:,} stale rows deleted" for name, each in manifests.items()}
+
+
+def _described(each: manifest.Manifest) -> str:
+    cells = sum(file.cells for file in each.files.values())
+    return f"night of {each.day}, {cells:,} cells in {len(each.files):,} files for {len(each.splits) + 1:,} regions"

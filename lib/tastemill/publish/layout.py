@@ -1,0 +1,105 @@
+"""A table as HBase and Redis serve it: for each key and family, names with a number. Nothing here needs Spark."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tastemill.engine.arrays import Column, count_to, encode, encode_sorted, runs, whole
+from tastemill.kernels.lists import starts_of
+from tastemill.profiles import online
+from tastemill.publish.edition import Edition
+from tastemill.publish.keys import EVERYONE, LEVEL_FAMILIES, PLAIN_FAMILY
+from tastemill.warehouse import tables
+
+
+class Lists(NamedTuple):
+    """Key `i` has the entries `starts[i]:starts[i + 1]`, perhaps none. Keys ascend, and so do a key's names."""
+
+    keys: pa.Array
+    starts: NDArray[np.int64]
+    names: pa.Array
+    numbers: pa.Array  # as decimal text
+
+
+class Layout(NamedTuple):
+    key: str | None  # else all entries have one key
+    name: list[str]
+    number: str | None  # else 1
+    families: list[str]  # in use tonight; `level` chooses among level families
+    least: dict[str, float]
+    most: int | None = None  # entries kept for each key, family and name without its last part
+
+    @property
+    def has_levels(self) -> bool:
+        return self.families != [PLAIN_FAMILY]
+
+    @property
+    def columns(self) -> list[str]:
+        return list({self.key, *self.name, self.number, *self.least, "level" * self.has_levels} - {None, ""})  # type: ignore[arg-type]
+
+    def entries(self, rows: pa.Table) -> pa.Table:
+        """The rows that are worth serving, each with its `key`."""
+        for column, least in self.least.items():
+            rows = rows.filter(pc.greater_equal(rows[column], least))
+        keys = rows[self.key] if self.key else pa.repeat(EVERYONE, len(rows))
+        return rows.drop_columns(self.key or []).append_column("key", keys)
+
+    def lists(self, entries: pa.Table) -> Iterator[tuple[str, Lists]]:
+        """For each family. `entries` are all those of their keys."""
+        keys, key_texts = encode_sorted(entries["key"])
+        names, name_texts = encode_sorted(_joined([entries[column] for column in self.name]))
+        numbers = entries[self.number].to_numpy() if self.number else np.ones(len(entries))
+        levels = entries["level"].to_numpy() if self.has_levels else np.ones(len(entries), np.int8)
+        for level, family in enumerate(self.families, 1):
+            chosen = np.flatnonzero(levels == level)
+            if self.most:
+                parts = [encode(entries[column])[0] for column in self.name[:-1]]
+                chosen = _highest(chosen, [keys, *parts], numbers, names, self.most)
+            chosen = chosen[np.argsort(keys[chosen].astype(np.int64) << 32 | names[chosen])]
+            starts = starts_of(keys[chosen], len(key_texts)).astype(np.int64)
+            yield (
+                family,
+                Lists(key_texts, starts, name_texts.take(names[chosen]), pc.cast(numbers[chosen], pa.string())),
+            )
+
+
+def of(edition: Edition) -> Layout:
+    job, plain = edition.job, [PLAIN_FAMILY]
+    match edition.table:
+        case tables.SIMILAR_ITEMS:
+            return Layout("item_id", ["similar_item_id"], "score", plain, {})
+        case tables.BASKET_RULES:
+            return Layout("item_id", ["with_item_id"], job["rank_by"], plain, {})
+        case tables.ITEM_CLUSTERS:
+            return Layout("item_id", ["cluster_id"], None, plain, {})
+        case tables.CATEGORY_PREFERENCES:
+            least = {"weight": online.min_weight(job["action_weights"])}
+            families = LEVEL_FAMILIES[: job["levels"]]
+            return Layout("user_id", ["category"], "weight", families, least, online.CATEGORIES_PER_LEVEL)
+        case tables.ATTRIBUTE_PREFERENCES:
+            name, least = ["category", "attribute", "value"], online.LEAST_OF_ATTRIBUTES
+            return Layout("user_id", name, "preference", plain, least, online.VALUES_PER_ATTRIBUTE)
+        case tables.PREDICTED_CATEGORIES:
+            return Layout("user_id", ["category"], "score", plain, {})
+    return Layout(None, ["category"], "share", LEVEL_FAMILIES[: job["levels"]], {})
+
+
+def _joined(parts: list[Column]) -> Any:
+    """As `keys.split` undoes it."""
+    if len(parts) == 1:
+        return parts[0]
+    escaped = (pc.replace_substring(pc.replace_substring(part, "\\", "\\\\"), "|", "\\|") for part in parts)
+    return whole(pc.binary_join_element_wise(*escaped, "|"))
+
+
+def _highest(chosen: NDArray, groups: list[NDArray], numbers: NDArray, names: NDArray, most: int) -> NDArray:
+    """The `most` highest numbers of each group, the first of which is the key. Of equal ones, the lower name."""
+    is_crowded = np.bincount(groups[0][chosen])[groups[0][chosen]] > most
+    crowded = chosen[is_crowded]
+    crowded = crowded[np.lexsort([names[crowded], -numbers[crowded], *(group[crowded] for group in groups)])]
+    run, firsts = runs(*(group[crowded] for group in groups))
+    return np.concatenate([chosen[~is_crowded], crowded[count_to(len(crowded)) - firsts[run] < most]])

@@ -1,0 +1,118 @@
+"""`tastemill publish redis`: a sorted set for each key, sent by the executors.
+
+Each key is replaced within a transaction. A register of our own keys, scored by the publication that last wrote them,
+shows which have gone stale, so no other key is ever deleted.
+"""
+
+import contextlib
+import functools
+import itertools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import redis
+
+from tastemill.engine import parcels, parquet, session
+from tastemill.engine.arrays import bucket_of
+from tastemill.engine.parcels import Parcel
+from tastemill.engine.paths import AnyPath
+from tastemill.engine.sizing import task_count
+from tastemill.errors import InputError, StoreError, from_tasks
+from tastemill.progress import Progress
+from tastemill.publish import layout
+from tastemill.publish.edition import Edition
+from tastemill.settings import Settings
+from tastemill.warehouse.commit import Commit
+
+PASSWORD = "TASTEMILL_REDIS_PASSWORD"
+REGISTER = "tastemill:keys:"
+ENTRIES_PER_TRANSACTION = 5000  # other clients wait meanwhile, for a few milliseconds
+KEYS_PER_SWEEP = 1000
+TIMEOUT_SECONDS = 60
+
+
+def publish(out: AnyPath, editions: list[Edition], settings: Settings) -> dict[str, str]:
+    if not settings.redis.url:
+        raise InputError(f"Set redis.url, as redis://host:6379/0. A password may be in {PASSWORD}.")
+    server, progress, results = (settings.redis.url, os.environ.get(PASSWORD)), Progress(), {}
+    with _connected(*server) as client:
+        client.ping()
+        with progress.stage("start"):
+            spark = session.start(settings.spark_properties, out, short_run=True)
+        for edition in editions:
+            shape, prefix = layout.of(edition), settings.redis.prefix_of(edition.table.name)
+            newest: Any = client.zrange(REGISTER + prefix, -1, -1, withscores=True)
+            number = int(newest[0][1]) + 1 if newest else 1
+            tasks = task_count(spark, sum(map(parquet.row_count, edition.files)), settings.engine)
+            with progress.stage(edition.table.name), parcels.spooling(spark, Commit(out).scratch), from_tasks():
+                sent = parquet.read(spark, edition.files, shape.columns, functools.partial(_by_key, shape, tasks))
+                send = functools.partial(_send, server, shape, prefix, number)
+                keys = sum(parcels.reports(parcels.relay(parcels.deliver(sent, tasks), send)))
+                swept = _sweep(client, prefix, number)
+            results[edition.table.name] = (
+                f"night of {edition.day}, {keys:,} keys {prefix}*; {swept:,} stale keys deleted"
+            )
+    return results
+
+
+@contextlib.contextmanager
+def _connected(url: str, password: str | None) -> Iterator[redis.Redis]:
+    try:
+        client = redis.Redis.from_url(url, password=password, socket_timeout=TIMEOUT_SECONDS)
+    except ValueError:
+        raise InputError(f"redis.url is not of the form redis://host:6379/0. Put a password in {PASSWORD}.") from None
+    try:
+        with client:
+            yield client
+    except redis.RedisError as error:
+        raise StoreError(f"Redis: {error}") from None
+
+
+def _by_key(shape: layout.Layout, tasks: int, rows: pa.Table) -> Iterator[Parcel]:
+    entries = shape.entries(rows)
+    return parcels.scatter(entries, bucket_of(entries["key"], tasks), tasks)
+
+
+def _send(
+    server: tuple[str, str | None], shape: layout.Layout, prefix: str, number: int, _task: int, received: Iterator[Any]
+) -> Iterator[Parcel]:
+    with _connected(*server) as client:
+        connection = client.connection_pool.get_connection()
+        for family, lists in shape.lists(pa.concat_tables(received)):
+            counts = np.diff(lists.starts)
+            commands = _commands(lists, prefix, f"{family}:" * shape.has_levels, number).filter(counts > 0)
+            batches = counts[counts > 0].cumsum() // ENTRIES_PER_TRANSACTION
+            for first, end in itertools.pairwise([*np.unique(batches, return_index=True)[1].tolist(), len(commands)]):
+                body = pc.binary_join(pa.ListArray.from_arrays([first, end], commands), "")[0].as_buffer()
+                connection.send_packed_command([b"MULTI\r\n", memoryview(body), b"EXEC\r\n"], check_health=False)
+                *_, replies = (connection.read_response() for _ in range(3 * (end - first) + 2))
+                if failed := next((reply for reply in replies if isinstance(reply, Exception)), None):
+                    raise failed
+            yield Parcel(parcels.REPORT, len(commands))
+
+
+def _commands(lists: layout.Lists, prefix: str, family: str, number: int) -> pa.Array:
+    """For each key, DEL and ZADD and its entry in the register, in Redis's wire format. Texts go with their lengths."""
+
+    def joined(*parts: Any) -> Any:
+        return pc.binary_join_element_wise(*parts, "")
+
+    def word(text: Any) -> Any:
+        return joined("$", pc.binary_length(text).cast(pa.string()), "\r\n", text, "\r\n")
+
+    keys, pairs = word(joined(prefix + family, lists.keys)), joined(word(lists.numbers), word(lists.names))
+    entries = pc.binary_join(pa.ListArray.from_arrays(lists.starts, pairs), "")
+    words = pc.cast(2 + 2 * np.diff(lists.starts), pa.string())
+    register = "*4\r\n", word("ZADD"), word(REGISTER + prefix), word(str(number)), keys
+    return joined("*2\r\n", word("DEL"), keys, "*", words, "\r\n", word("ZADD"), keys, entries, *register)
+
+
+def _sweep(client: Any, prefix: str, number: int) -> int:
+    count = 0
+    while stale := client.zrangebyscore(REGISTER + prefix, "-inf", number - 1, 0, KEYS_PER_SWEEP):
+        count += client.pipeline().unlink(*stale).zrem(REGISTER + prefix, *stale).execute()[0]
+    return count

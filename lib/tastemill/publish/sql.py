@@ -1,0 +1,122 @@
+"""`tastemill publish sql`: replace the rows of tables in PostgreSQL, MySQL, MariaDB or SQLite.
+
+One transaction needs one connection, so the driver streams the files a batch at a time, and Spark has no part.
+"""
+
+import datetime as dt
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+import sqlalchemy as sa
+
+from tastemill.errors import InputError, StoreError
+from tastemill.progress import Progress
+from tastemill.publish import sql_targets
+from tastemill.publish.edition import Edition
+from tastemill.publish.sql_targets import Target
+from tastemill.settings import SqlSettings, SqlTable
+
+PASSWORD = "TASTEMILL_SQL_PASSWORD"
+DRIVERS = {
+    "postgresql": "postgresql+psycopg",
+    "postgres": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mysql+pymysql",
+    "sqlite": "sqlite",
+}
+ROWS_PER_BATCH = 50_000
+
+
+def publish(editions: list[Edition], settings: SqlSettings) -> dict[str, str]:
+    url, results = _url(settings), {}
+    engine = sa.create_engine(url, poolclass=sa.NullPool)
+    try:
+        with Progress().stage("sql"), engine.connect() as connection:
+            if engine.name == "mysql":  # else it cuts and replaces what does not fit
+                connection.exec_driver_sql("SET SESSION sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES')")
+            chosen = [settings.tables.get(edition.table.name, SqlTable()) for edition in editions]
+            targets = [sql_targets.prepare(connection, e.table, c) for e, c in zip(editions, chosen, strict=True)]
+            connection.commit()
+            for table in {target.table.fullname: target.table for target in targets}.values():
+                connection.execute(table.delete())
+            for edition, target in zip(editions, targets, strict=True):
+                with sql_targets.keeping_keys_apart(connection, target):
+                    rows = sum(_insert(connection, target, batch) for batch in _batches(edition, target))
+                results[edition.table.name] = f"night of {edition.day}, {rows:,} rows in {target.table.fullname}"
+            connection.commit()
+    except (sa.exc.DBAPIError, engine.dialect.loaded_dbapi.Error) as error:
+        said = " ".join(str(getattr(error, "orig", error)).split())[:500]
+        raise StoreError(
+            f"SQL: {said.replace(url.password, '***') if url.password else said}\nNo row was changed."
+        ) from None
+    return results
+
+
+def _url(settings: SqlSettings) -> sa.URL:
+    try:
+        url = sa.make_url(settings.url or "")
+        url = url.set(drivername=DRIVERS[url.get_backend_name()])
+        if "@" in (url.host or ""):  # part of a password
+            raise ValueError
+    except (sa.exc.ArgumentError, KeyError, ValueError):
+        raise InputError(
+            "Set sql.url to postgresql://user@host/database, mysql://user@host/database or sqlite:///file.db. "
+            f"Put a password in {PASSWORD}."
+        ) from None
+    if url.drivername == DRIVERS["mysql"]:
+        url = url.update_query_dict({"charset": "utf8mb4"})
+    return url if url.password or url.drivername == "sqlite" else url.set(password=os.environ.get(PASSWORD))
+
+
+def _batches(edition: Edition, target: Target) -> Iterator[pa.Table]:
+    """With the target's column names."""
+    now = dt.datetime.now(dt.UTC).strftime("%Y-%m-%d %H:%M:%S")
+    constants = dict.fromkeys(target.now, now + "+00" * (target.dialect == "postgresql")) | target.constants
+    for file in edition.files:
+        with file.open("rb") as stream:
+            for batch in pq.ParquetFile(stream).iter_batches(ROWS_PER_BATCH, columns=list({*target.sources.values()})):
+                columns = {
+                    name: _fitted(batch[source], target.table.c[name]) for name, source in target.sources.items()
+                }
+                yield pa.table(columns | {name: pa.repeat(value, len(batch)) for name, value in constants.items()})
+
+
+def _fitted(values: pa.Array, column: sa.Column) -> pa.Array:
+    """Databases turn `007` into 7 and 0.4 into 0 without a word."""
+    if pa.types.is_nested(values.type):
+        as_dict = dict if pa.types.is_map(values.type) else list
+        return pa.array([json.dumps(as_dict(value), ensure_ascii=False) for value in values.to_pylist()], pa.string())
+    is_integer, is_number = isinstance(column.type, sa.Integer), isinstance(column.type, sa.Numeric | sa.Float)
+    if (values.type == pa.string() and (is_integer or is_number)) or (values.type == pa.float64() and is_integer):
+        text = values.cast(pa.string())
+        whole = rf"^(0|-?[1-9]\d{{0,{18 if is_integer else 14}}})$"
+        changed = text.filter(pc.invert(pc.match_substring_regex(text, whole)))
+        changed = changed or text.filter(pc.greater(pc.utf8_lpad(text, 19, "0"), str(2**63 - 1)))
+        if len(changed):
+            raise InputError(
+                f"{column} is {column.type}, and cannot hold {changed[0].as_py()!r} as it is. "
+                "Change its type. No row was changed."
+            )
+        return text.cast(pa.int64())
+    return values
+
+
+def _insert(connection: sa.Connection, target: Target, rows: pa.Table) -> int:
+    quoting = connection.dialect.identifier_preparer
+    into = f"{quoting.format_table(target.table)} ({', '.join(map(quoting.quote_identifier, rows.column_names))})"
+    driver: Any = connection.connection.driver_connection
+    if target.dialect == "postgresql":
+        with driver.cursor().copy(f"COPY {into.replace('%%', '%')} FROM STDIN (FORMAT csv)") as copy:
+            pyarrow.csv.write_csv(rows, text := pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=False))
+            copy.write(memoryview(text.getvalue()).cast("B"))
+    else:
+        marks = ", ".join(["?" if target.dialect == "sqlite" else "%s"] * rows.num_columns)
+        values = zip(*rows.to_pydict().values(), strict=True)
+        driver.cursor().executemany(f"INSERT INTO {into} VALUES ({marks})", list(values))
+    return len(rows)

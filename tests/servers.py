@@ -1,0 +1,209 @@
+"""Real servers on free loopback ports, each in a folder that goes with it. Run this file for an HBase to play with."""
+
+import contextlib
+import getpass
+import glob
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import happybase
+
+from tastemill.publish.hbase.client import JVM_OPTIONS
+
+JARS = Path(__file__).parent.parent / ".hbase/jars"
+HOST = "127.0.0.1"
+PASSWORD = "p@ss/w:rd%1"
+LOG4J = "log4j.rootLogger=WARN,c\nlog4j.appender.c=org.apache.log4j.ConsoleAppender\nlog4j.appender.c.target=System.err\nlog4j.appender.c.layout=org.apache.log4j.SimpleLayout\n"  # noqa: E501
+
+
+class Missing(Exception):
+    """Says how to get the server."""
+
+
+class HBase(NamedTuple):
+    classpath: str
+    thrift_port: int
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return probe.getsockname()[1]
+
+
+class Home(contextlib.ExitStack):
+    """Databases refuse to run as root, so root runs them as nobody."""
+
+    def __init__(self, is_database=False):
+        super().__init__()
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="tastemill-server-")))
+        self.user = "nobody" if is_database and os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self._log, self._processes = self.enter_context((self.folder / "log").open("ab")), []
+
+    def start(self, *command):
+        options = {"stdout": self._log, "stderr": self._log, "cwd": self.folder, "user": self.user}
+        process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, **options)
+        self.callback(process.wait)
+        self.callback(process.send_signal, 3 if command[0].endswith("postgres") else 9)  # 3 ends its children too
+        self._processes.append(process)
+        return process
+
+    def run(self, *command):
+        assert self.start(*command).wait() == 0, self._said()
+
+    def wait_for(self, attempt):
+        deadline = time.monotonic() + 180
+        while True:
+            try:
+                return attempt()
+            except Exception:
+                assert time.monotonic() < deadline and not any(p.poll() for p in self._processes), self._said()
+                time.sleep(0.2)
+
+    def _said(self):
+        return (self.folder / "log").read_text(errors="replace")[-4000:]
+
+
+def _program(name, package):
+    found = shutil.which(
+        name, path=os.pathsep.join([*glob.glob("/usr/lib/postgresql/*/bin"), os.environ["PATH"], "/usr/sbin"])
+    )
+    if not found:
+        raise Missing(f"{name} is not installed: apt install {package}")
+    return found
+
+
+def _java(home, site_file, properties, jit):
+    if not JARS.exists():
+        raise Missing("HBase's jars are not here: apt install maven, then make .hbase/jars")
+    listed = "".join(
+        f"<property><name>{key}</name><value>{value}</value></property>" for key, value in properties.items()
+    )
+    (home.folder / "conf").mkdir()
+    (home.folder / "conf" / site_file).write_text(f"<configuration>{listed}</configuration>")
+    (home.folder / "conf/log4j.properties").write_text(LOG4J)
+    classpath = f"{home.folder}/conf:{JARS.resolve()}/*"
+    opened = [f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ("jdk.internal.ref", "java.util.concurrent")]
+    return classpath, ["java", *JVM_OPTIONS, *opened, *jit, "-Djava.net.preferIPv4Stack=true", "-cp", classpath]
+
+
+@contextlib.contextmanager
+def hbase(for_benchmark=False):
+    with Home() as home:
+        properties = {
+            "hbase.rootdir": (home.folder / "data").as_uri(),
+            "hbase.tmp.dir": home.folder / "tmp",
+            "hbase.unsafe.stream.capability.enforce": "false",
+            "hbase.wal.provider": "filesystem",
+            **{f"hbase.{role}.info.port": -1 for role in ("master", "regionserver", "thrift")},
+            **{f"hbase.{role}.port": free_port() for role in ("master", "regionserver")},
+            **{f"hbase.{role}.ipc.address": HOST for role in ("master", "regionserver")},
+            "hbase.master.hostname": "localhost",
+            "hbase.unsafe.regionserver.hostname": "localhost",
+            "hbase.zookeeper.quorum": HOST,
+            "hbase.zookeeper.property.clientPortAddress": HOST,
+            "hbase.zookeeper.property.clientPort": free_port(),
+            "hbase.zookeeper.property.maxSessionTimeout": 300_000,
+            "zookeeper.session.timeout.localHBaseCluster": 300_000,
+            "hbase.master.wait.on.regionservers.timeout": 500,
+            "hbase.master.wait.on.regionservers.interval": 100,
+        }
+        if not for_benchmark:
+            properties |= {"hbase.hstore.bulkload.verify": "true", "hbase.thrift.server.socket.read.timeout": 2000}
+        jit = ["-XX:TieredStopAtLevel=4", "-XX:-UseSerialGC", "-XX:+UseG1GC", "-Xmx4g"] if for_benchmark else ["-Xmx1g"]
+        (classpath, java), port = _java(home, "hbase-site.xml", properties, jit), free_port()
+        home.start(*java, "org.apache.hadoop.hbase.master.HMaster", "start")
+        home.start(*java, "org.apache.hadoop.hbase.thrift.ThriftServer", "-b", HOST, "-p", port, "start")
+        home.wait_for(lambda: happybase.Connection(HOST, port).create_table("is_up", {"d": {}}))
+        yield HBase(classpath, port)
+
+
+@contextlib.contextmanager
+def hdfs():
+    with Home() as home:
+        port = free_port()
+        properties = {
+            "fs.defaultFS": f"hdfs://{HOST}:{port}",
+            "hadoop.tmp.dir": home.folder,
+            "dfs.replication": 1,
+            "dfs.namenode.http-address": f"{HOST}:0",
+            "dfs.datanode.hostname": "localhost",
+            **{f"dfs.datanode.{kind}address": f"{HOST}:0" for kind in ("", "http.", "ipc.")},
+        }
+        _, java = _java(home, "hdfs-site.xml", properties, ["-Xmx512m"])
+        for name in "hdfs", "datanode", "static":  # the jars lack these pages, and the servers want their folders
+            (home.folder / "conf/webapps" / name).mkdir(parents=True)
+        name_node = "org.apache.hadoop.hdfs.server.namenode.NameNode"
+        home.run(*java, name_node, "-format")
+        home.start(*java, name_node)
+        home.start(*java, "org.apache.hadoop.hdfs.server.datanode.DataNode")
+        put = [*java, "org.apache.hadoop.fs.FsShell", "-fs", f"hdfs://{HOST}:{port}", "-put", "-f", __file__, "/is-up"]
+        home.wait_for(lambda: subprocess.run(put, check=True, capture_output=True))
+        yield f"hdfs://{HOST}:{port}"
+
+
+@contextlib.contextmanager
+def redis():
+    from redis import Redis
+
+    with Home() as home:
+        port, server = free_port(), _program("redis-server", "redis-server")
+        home.start(server, "--bind", HOST, "--port", port, "--save", "", "--requirepass", PASSWORD)
+        home.wait_for(Redis(HOST, port, password=PASSWORD).ping)
+        yield f"redis://{HOST}:{port}/0"
+
+
+@contextlib.contextmanager
+def postgres():
+    import psycopg
+
+    with Home(is_database=True) as home:
+        port, initdb, server = free_port(), *(_program(name, "postgresql") for name in ("initdb", "postgres"))
+        (home.folder / "password").write_text(PASSWORD)
+        home.run(initdb, "-D", "data", "-U", "shop", "--pwfile", "password", "-A", "scram-sha-256", "-E", "UTF8", "-N")
+        home.start(server, "-D", "data", "-h", HOST, "-p", port, "-k", "")
+        home.wait_for(
+            lambda: psycopg.connect(host=HOST, port=port, user="shop", password=PASSWORD, dbname="postgres").close()
+        )
+        yield f"postgresql://shop@{HOST}:{port}/postgres"
+
+
+@contextlib.contextmanager
+def mariadb():
+    """With the old defaults that shops still have: latin1, and no strict mode."""
+    import pymysql
+
+    with Home(is_database=True) as home:
+        port, data = free_port(), f"--datadir={home.folder}/data"
+        install, server = (_program(name, "mariadb-server") for name in ("mariadb-install-db", "mariadbd"))
+        home.run(
+            install,
+            "--no-defaults",
+            data,
+            f"--auth-root-socket-user={home.user or getpass.getuser()}",
+            "--skip-test-db",
+        )
+        (home.folder / "first.sql").write_text(
+            f"CREATE DATABASE shop;\nGRANT ALL ON shop.* TO shop@'{HOST}' IDENTIFIED BY '{PASSWORD}';\n"
+        )
+        options = f"--bind-address={HOST} --port={port} --socket=socket --character-set-server=latin1 --sql-mode="
+        home.start(server, "--no-defaults", data, *options.split(), f"--init-file={home.folder}/first.sql")
+        home.wait_for(lambda: pymysql.connect(host=HOST, port=port, user="shop", password=PASSWORD).close())
+        yield f"mysql://shop@{HOST}:{port}/shop"
+
+
+if __name__ == "__main__":
+    with hbase(for_benchmark=True) as started, contextlib.suppress(KeyboardInterrupt):
+        print(f"tastemill publish hbase --out DIR --set 'hbase.classpath={started.classpath}'")
+        print(
+            f"tastemill.HBaseReader({HOST!r}, {started.thrift_port})\nCtrl-C ends it and deletes its data.", flush=True
+        )
+        time.sleep(1e9)
