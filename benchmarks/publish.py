@@ -41,7 +41,8 @@ def write_night(out):
     items = np.repeat(rng.permutation(ITEMS), TOP_N)
     others = (items + rng.integers(1, ITEMS // TOP_N, (ITEMS, TOP_N)).cumsum(axis=1).ravel()) % ITEMS
     shared, ranks = rng.integers(1, 30, len(items)), np.tile(np.arange(1, TOP_N + 1), ITEMS)
-    columns = [labels("sku", items), labels("sku", others), ranks, shared / rng.integers(30, 500, len(items)), shared]
+    scores = -np.sort(-(shared / rng.integers(30, 500, len(items))).reshape(ITEMS, TOP_N))
+    columns = [labels("sku", items), labels("sku", others), ranks, scores.ravel(), shared]
     rows, folder = pa.table(columns, schema=SIMILAR_ITEMS.schema), out / "similar_items/dt=2026-06-30"
     folder.mkdir(parents=True)
     for part in range(FILES):
@@ -109,6 +110,7 @@ def hbase(out):
         setting, reader = f"hbase.classpath={server.classpath}", tastemill.HBaseReader(servers.HOST, server.thrift_port)
         ours(out, "hbase", setting, "hbase.namespace=warm")
         first, again = ours(out, "hbase", setting), ours(out, "hbase", setting)
+        on_spark = ours(out, "hbase", setting, "hbase.namespace=spark", "spark.master=local[*]")
         latencies(lambda seconds: len(seconds) == 5000)
         idle = latencies(lambda seconds: len(seconds) == 5000)
         loading = background.submit(ours, out, "hbase", setting)
@@ -116,7 +118,10 @@ def hbase(out):
         family = {"max_versions": 1, "bloom_filter_type": "ROW", "block_cache_enabled": True}
         happybase.Connection(servers.HOST, server.thrift_port).create_table("puts", {"d": family})
         puts = on_all_cores(put, out, server.thrift_port)
-        print(f"hbase: first {first:.1f} s ({puts / first:.1f}x), replacing {again:.1f} s; puts {puts:.1f} s")
+        print(
+            f"hbase: first {first:.1f} s ({puts / first:.1f}x), replacing {again:.1f} s, on Spark {on_spark:.1f} s\n"
+            f"puts {puts:.1f} s"
+        )
 
 
 def zadd(file, url):

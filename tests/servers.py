@@ -60,7 +60,7 @@ class Home(contextlib.ExitStack):
         assert self.start(*command).wait() == 0, self._said()
 
     def wait_for(self, attempt):
-        deadline = time.monotonic() + 180
+        deadline = time.monotonic() + 120
         while True:
             try:
                 return attempt()
@@ -138,7 +138,7 @@ def hdfs():
             "dfs.datanode.hostname": "localhost",
             **{f"dfs.datanode.{kind}address": f"{HOST}:0" for kind in ("", "http.", "ipc.")},
         }
-        _, java = _java(home, "hdfs-site.xml", properties, ["-Xmx512m"])
+        _, java = _java(home, "core-site.xml", properties, ["-Xmx512m"])
         for name in "hdfs", "datanode", "static":  # the jars lack these pages, and the servers want their folders
             (home.folder / "conf/webapps" / name).mkdir(parents=True)
         name_node = "org.apache.hadoop.hdfs.server.namenode.NameNode"

@@ -112,7 +112,7 @@ def test_nights(whole_site, publish, hbase):
 
     night(4, users[:9], 8)
     site.command("forget", users[0])
-    assert not (site.out / "hfiles").exists()
+    assert not any((site.out / name).exists() for name in ("hfiles", "item_signatures", "item_buckets"))
     publish()
     check()
     assert reader.profile(users[0]) is None
@@ -201,7 +201,7 @@ def test_out_on_hdfs(site, publish, hbase, hdfs):
     local, log = site.out, "user_id,item_id,date,category\nu,A,2026-01-01,x\nu,é,2026-01-01,y\nv,A,2026-01-01,x\n"
     for site.out in local, f"{hdfs}/my results":
         site.run("--events", site.file("1.csv", log))
-        assert "the cache of 2026-01-01" in site.run("--events", site.file("2.csv", log.replace("-01,", "-02,")))
+        assert "the cache of 2026-01-01" in site.run("--events", site.file("2.csv", log + "u,A,2026-01-02,x\n"))
         site.command("forget", "v")
     publish()
     shown, site.out = site.command("show", "user", "u", "--json"), local

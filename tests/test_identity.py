@@ -1,8 +1,10 @@
 """Whose events are whose, and forgetting a user."""
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from conftest import rows_of
+from tastemill.inputs.forgotten import Forgotten
 
 EVENTS = """
 ,phone,,earlier,01
@@ -85,3 +87,9 @@ def test_forgotten_users_leave_no_trace_and_stay_out(site):
     assert "nobody" not in categories(site)["bo"]  # the family computer is still not his alone
     assert "is empty" in site.command("forget", " ", status=2)
     assert "no stored event had the user id 'nobody'" in site.command("forget", "nobody")
+
+
+def test_a_rejected_json_row_names_its_user_in_escapes():
+    (forgotten := Forgotten()).add("user_id", ["José", "a/b"])
+    lines = [r'{"user_id": "Jos\u00e9"}', r'{"user_id":"a\/b"}', r'{"user_id": "Jos\u00e8", "x": "\ud800\q"}']
+    assert forgotten.is_named_in(pa.array(lines)).tolist() == [True, True, False]

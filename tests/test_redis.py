@@ -36,7 +36,7 @@ def test_lists_and_profiles(site, redis, client):
         ("v", 1, "A", 1, 0, ""),
     ]
     results.put(site.out, "2026-01-01", similar_items=rows, category_preferences=categories)
-    publish(site, redis, "--set", "engine.rows_per_task=100", "--set", "redis.prefixes.category_preferences=likes:")
+    publish(site, redis, "--set", "engine.rows_per_task=50", "--set", "redis.prefixes.category_preferences=likes:")
     assert content(client, "similarity:product:") == results.scores(rows)
     assert client.zrevrange("similarity:product:007", 0, 9) == results.ODD_IDS[:10]
     assert content(client, "likes:") == {"l1:u": {"A": 2.5}, "l2:u": {"A > B": 0.5}, "l1:v": {"A": 1}}

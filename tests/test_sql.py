@@ -110,6 +110,16 @@ def test_mysql_merges_no_ids(database, has_key, ids, charset, status):
     assert database.rows("similar_items") == [("A", "B")]
 
 
+def test_scores_are_not_rounded_to_whole_numbers(database):
+    database.create(
+        "similar_items",
+        sa.Column("item_id", sa.Text),
+        sa.Column("similar_item_id", sa.Text),
+        sa.Column("score", sa.Numeric(10, 0)),
+    )
+    assert "similar_items.score" in database.publish(ROWS, status=2)
+
+
 @pytest.mark.parametrize("database", ["mariadb"], indirect=True)
 def test_a_table_without_transactions_is_refused(database):
     database.create("similar_items", sa.Column("item_id", sa.Text), mysql_engine="MyISAM")
@@ -120,7 +130,7 @@ def test_a_table_without_transactions_is_refused(database):
 def test_passwords_are_never_shown(database, monkeypatch):
     monkeypatch.setenv("TASTEMILL_SQL_PASSWORD", "s3cret")
     assert "s3c" not in database.publish(ROWS, status=1)
-    database.url = database.url.replace("shop@", "shop:a@s3cret@")
+    database.url = database.url.replace("shop@", "shop:a@s3cret/x@")
     assert "s3c" not in database.publish(ROWS, status=2)
 
 

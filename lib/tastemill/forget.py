@@ -26,6 +26,8 @@ from tastemill.settings import Settings
 from tastemill.warehouse import commit, event_store, nights, profile_cache, tables
 from tastemill.warehouse.commit import Commit
 
+# Signatures and bucket ids are hashes of visitors, so they would show anyone which items a user had.
+DROPPED = [profile_cache.FOLDER, manifest.FOLDER, tables.ITEM_SIGNATURES.name, tables.ITEM_BUCKETS.name]
 PERSONAL = ["rejected", event_store.FOLDER, *(t.name for t in tables.ALL if {"user_id", "id"} & set(t.names))]
 
 
@@ -56,8 +58,8 @@ def forget(out_path: str, users: Sequence[str], settings: Settings) -> tuple[dic
                 store.days[part.removeprefix("day=")] -= rows
         store.forgotten = dataclasses.asdict(forgotten)
         event_store.save(change, store)
-        change.drop(profile_cache.FOLDER)
-        change.drop(manifest.FOLDER)
+        for name in DROPPED:
+            change.drop(name)
         change.apply()
     return dict(removed), [user for user in users if user not in seen["user_id"]]
 

@@ -37,7 +37,7 @@ Make = Callable[[int, Iterator[Any]], Iterable[Piece]]  # from an address and it
 
 def write(sent: DataFrame, make: Make, scratch: AnyPath, last_byte: bytes) -> list[Written]:
     if parcels.is_spooling(sent.sparkSession):
-        return _directly(sent, make, scratch)
+        return parcels.reports(parcels.relay(sent, saving(make, scratch)))
     return _through_spark(sent, make, scratch, last_byte)
 
 
@@ -49,7 +49,9 @@ def _named(pieces: Iterable[Piece]) -> Iterator[tuple[str, Piece]]:
             del names[piece.group]
 
 
-def _directly(sent: DataFrame, make: Make, scratch: Any) -> list[Written]:
+def saving(make: Make, scratch: Any) -> Callable[[int, Iterator[Any]], Iterator[parcels.Parcel]]:
+    """A task that writes to a local folder, and reports each file."""
+
     def saved(address: int, contents: Iterator[Any]) -> Iterator[parcels.Parcel]:
         for name, piece in _named(make(address, contents)):
             with (scratch / name).open("ab") as file:
@@ -58,7 +60,7 @@ def _directly(sent: DataFrame, make: Make, scratch: Any) -> list[Written]:
                 yield parcels.Parcel(parcels.REPORT, Written(piece.group, scratch / name, piece.note))
 
     scratch.mkdir(parents=True, exist_ok=True)
-    return parcels.reports(parcels.relay(sent, saved))
+    return saved
 
 
 def _through_spark(sent: DataFrame, make: Make, scratch: AnyPath, last_byte: bytes) -> list[Written]:

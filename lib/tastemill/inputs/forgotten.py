@@ -1,6 +1,7 @@
 """Ids that must not be stored again, known only by keyed hashes."""
 
 import hmac
+import json
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -47,6 +48,9 @@ class Forgotten:
         for ends in FIELD_ENDS if self.hashes else ():
             fields = pc.split_pattern_regex(whole(lines), ends)
             text, owners = pc.utf8_trim_whitespace(fields.flatten()), pc.list_parent_indices(fields).to_numpy()
+            escaped = np.flatnonzero(mask(pc.match_substring(text, "\\")))
+            decoded = pa.array(map(_as_json_text, text.take(escaped).to_pylist()), pa.string())
+            text, owners = pa.concat_arrays([text, decoded]), np.append(owners, owners[escaped])
             for column in OWN_COLUMNS:
                 named[owners[self.holds(column, text)]] = True
         return named
@@ -56,3 +60,10 @@ class Forgotten:
 
     def _digests(self, text: pa.Array) -> list[str]:
         return [hmac.digest(self.key.encode(), value.encode(), "sha256").hex()[:32] for value in text.to_pylist()]
+
+
+def _as_json_text(written: str) -> bytes | None:
+    try:
+        return json.loads(f'"{written}"').encode()
+    except ValueError:
+        return None

@@ -19,10 +19,10 @@ def write(night: Night) -> None:
     if {"user_id", "device_id"} <= set(night.store.columns):
         events = night.events(night.days())
         sent.append(parcels.of(identity.never_linked(events, night.settings.identity.max_devices_per_user)))
-    earlier = [day for day in nights.days(night.out, EXCLUDED_VISITORS) if day <= night.day]
+    earlier = nights.newest(night.out, EXCLUDED_VISITORS, night.day)
     untouched = [table.name for table in LEAVING_OUT if table.name not in night.left_out]
     if earlier and untouched:  # those tables stay as they were, and so do their rows here
-        folder = night.out / nights.partition(EXCLUDED_VISITORS, earlier[-1])
+        folder = night.out / nights.partition(EXCLUDED_VISITORS, earlier)
         if any(map(parquet.row_count, nights.data_files(folder))):
             is_theirs = F.substring_index("reason", " ", -1).isin(untouched)
             sent.append(parcels.of(night.read(folder, EXCLUDED_VISITORS.ddl).where(is_theirs)))

@@ -121,7 +121,7 @@ class Night:
 
     def last_figures(self, table: Table) -> tuple[dt.date, dict[str, Any]]:
         """The newest stored night of the table that is not after this one, and its figures if it has any."""
-        day = max((day for day in nights.days(self.out, table) if day <= self.day), default=dt.date.min)
+        day = nights.newest(self.out, table, self.day) or dt.date.min
         record = self.out / nights.record(day)
         return day, commit.read_json(record)["figures"].get(table.name, {}) if record.exists() else {}
 

@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tastemill.engine import parquet
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.warehouse import commit, nights, tables
@@ -27,19 +28,23 @@ class Edition(NamedTuple):
     files: list[AnyPath]
     job: dict[str, Any]  # its part of that night's record
 
+    @property
+    def rows(self) -> int:
+        return sum(map(parquet.row_count, self.files))
+
 
 def choose(out: AnyPath, names: Sequence[str], date: dt.date | None, allowed: Sequence[Table]) -> list[Edition]:
     """Each table's newest night that is not after `date`. With no names, every served table that has one."""
     by_name = {table.name: table for table in allowed}
     if unknown := [name for name in names if name not in by_name]:
         raise InputError(f"{unknown[0]} cannot be published there. Choose among {', '.join(by_name)}.")
-    editions = []
+    editions, tomorrow = [], dt.date.today() + dt.timedelta(1)  # a night in the future is published only by name
     for table in [by_name[name] for name in dict.fromkeys(names)] or SERVED:
-        if days := [day for day in nights.days(out, table) if day <= (date or day)]:
-            if not (files := nights.data_files(out / nights.partition(table, days[-1]))):
-                raise InputError(f"{out / nights.partition(table, days[-1])} has lost its files. Run that night again.")
-            jobs = commit.read_json(out / nights.record(days[-1]))["jobs"]
-            editions.append(Edition(table, days[-1], files, jobs.get(SERVED.get(table), {})))
+        if day := nights.newest(out, table, date or tomorrow):
+            if not (files := nights.data_files(out / nights.partition(table, day))):
+                raise InputError(f"{out / nights.partition(table, day)} has lost its files. Run that night again.")
+            jobs = commit.read_json(out / nights.record(day))["jobs"]
+            editions.append(Edition(table, day, files, jobs.get(SERVED.get(table), {})))
         elif names:
             raise InputError(f"There is no {table.name} table in {out}{f' on or before {date}' * bool(date)}.")
     if not editions or (date and date not in [edition.day for edition in editions]):

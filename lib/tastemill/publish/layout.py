@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tastemill.engine.arrays import Column, count_to, encode, encode_sorted, runs, whole
-from tastemill.kernels.lists import starts_of
+from tastemill.kernels.lists import group
 from tastemill.profiles import online
 from tastemill.publish.edition import Edition
 from tastemill.publish.keys import EVERYONE, LEVEL_FAMILIES, PLAIN_FAMILY
@@ -17,7 +17,7 @@ from tastemill.warehouse import tables
 
 
 class Lists(NamedTuple):
-    """Key `i` has the entries `starts[i]:starts[i + 1]`, perhaps none. Keys ascend, and so do a key's names."""
+    """Key `i` has the entries `starts[i]:starts[i + 1]`, perhaps none. Keys ascend."""
 
     keys: pa.Array
     starts: NDArray[np.int64]
@@ -48,10 +48,13 @@ class Layout(NamedTuple):
         keys = rows[self.key] if self.key else pa.repeat(EVERYONE, len(rows))
         return rows.drop_columns(self.key or []).append_column("key", keys)
 
-    def lists(self, entries: pa.Table) -> Iterator[tuple[str, Lists]]:
-        """For each family. `entries` are all those of their keys."""
+    def lists(self, entries: pa.Table, by_name: bool = True) -> Iterator[tuple[str, Lists]]:
+        """For each family. `entries` are all those of their keys. Unless `by_name`, a key's stay in their order."""
         keys, key_texts = encode_sorted(entries["key"])
-        names, name_texts = encode_sorted(_joined([entries[column] for column in self.name]))
+        name_texts = _joined([entries[column] for column in self.name])
+        names, name_texts = (
+            encode_sorted(name_texts) if by_name or self.most else (count_to(len(keys)), whole(name_texts))
+        )
         numbers = entries[self.number].to_numpy() if self.number else np.ones(len(entries))
         levels = entries["level"].to_numpy() if self.has_levels else np.ones(len(entries), np.int8)
         for level, family in enumerate(self.families, 1):
@@ -59,11 +62,17 @@ class Layout(NamedTuple):
             if self.most:
                 parts = [encode(entries[column])[0] for column in self.name[:-1]]
                 chosen = _highest(chosen, [keys, *parts], numbers, names, self.most)
-            chosen = chosen[np.argsort(keys[chosen].astype(np.int64) << 32 | names[chosen])]
-            starts = starts_of(keys[chosen], len(key_texts)).astype(np.int64)
+            if by_name:
+                chosen = group(names[chosen], chosen.astype(np.uint32), len(name_texts))[1]
+            starts, chosen = group(keys[chosen], chosen.astype(np.uint32), len(key_texts))
             yield (
                 family,
-                Lists(key_texts, starts, name_texts.take(names[chosen]), pc.cast(numbers[chosen], pa.string())),
+                Lists(
+                    key_texts,
+                    starts.astype(np.int64),
+                    name_texts.take(names[chosen]),
+                    pc.cast(numbers[chosen], pa.string()),
+                ),
             )
 
 
@@ -100,6 +109,6 @@ def _highest(chosen: NDArray, groups: list[NDArray], numbers: NDArray, names: ND
     """The `most` highest numbers of each group, the first of which is the key. Of equal ones, the lower name."""
     is_crowded = np.bincount(groups[0][chosen])[groups[0][chosen]] > most
     crowded = chosen[is_crowded]
-    crowded = crowded[np.lexsort([names[crowded], -numbers[crowded], *(group[crowded] for group in groups)])]
-    run, firsts = runs(*(group[crowded] for group in groups))
+    crowded = crowded[np.lexsort([names[crowded], -numbers[crowded], *(part[crowded] for part in groups)])]
+    run, firsts = runs(*(part[crowded] for part in groups))
     return np.concatenate([chosen[~is_crowded], crowded[count_to(len(crowded)) - firsts[run] < most]])

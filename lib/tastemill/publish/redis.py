@@ -1,4 +1,4 @@
-"""`tastemill publish redis`: a sorted set for each key, sent by the executors.
+"""`tastemill publish redis`: a sorted set for each key, sent by the workers.
 
 Each key is replaced within a transaction. A register of our own keys, scored by the publication that last wrote them,
 shows which have gone stale, so no other key is ever deleted.
@@ -16,17 +16,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import redis
 
-from tastemill.engine import parcels, parquet, session
+from tastemill.engine import parcels
 from tastemill.engine.arrays import bucket_of
 from tastemill.engine.parcels import Parcel
 from tastemill.engine.paths import AnyPath
 from tastemill.engine.sizing import task_count
-from tastemill.errors import InputError, StoreError, from_tasks
+from tastemill.errors import InputError, StoreError
 from tastemill.progress import Progress
 from tastemill.publish import layout
 from tastemill.publish.edition import Edition
+from tastemill.publish.workers import Workers
 from tastemill.settings import Settings
-from tastemill.warehouse.commit import Commit
 
 PASSWORD = "TASTEMILL_REDIS_PASSWORD"
 REGISTER = "tastemill:keys:"
@@ -42,16 +42,15 @@ def publish(out: AnyPath, editions: list[Edition], settings: Settings) -> dict[s
     with _connected(*server) as client:
         client.ping()
         with progress.stage("start"):
-            spark = session.start(settings.spark_properties, out, short_run=True)
+            workers = Workers(out, editions, settings)
         for edition in editions:
             shape, prefix = layout.of(edition), settings.redis.prefix_of(edition.table.name)
             newest: Any = client.zrange(REGISTER + prefix, -1, -1, withscores=True)
             number = int(newest[0][1]) + 1 if newest else 1
-            tasks = task_count(spark, sum(map(parquet.row_count, edition.files)), settings.engine)
-            with progress.stage(edition.table.name), parcels.spooling(spark, Commit(out).scratch), from_tasks():
-                sent = parquet.read(spark, edition.files, shape.columns, functools.partial(_by_key, shape, tasks))
+            tasks = task_count(workers.cores, edition.rows, settings.engine)
+            with progress.stage(edition.table.name):
                 send = functools.partial(_send, server, shape, prefix, number)
-                keys = sum(parcels.reports(parcels.relay(parcels.deliver(sent, tasks), send)))
+                keys = sum(workers.run(edition, shape.columns, functools.partial(_by_key, shape, tasks), tasks, send))
                 swept = _sweep(client, prefix, number)
             results[edition.table.name] = (
                 f"night of {edition.day}, {keys:,} keys {prefix}*; {swept:,} stale keys deleted"
@@ -82,7 +81,8 @@ def _send(
 ) -> Iterator[Parcel]:
     with _connected(*server) as client:
         connection = client.connection_pool.get_connection()
-        for family, lists in shape.lists(pa.concat_tables(received)):
+        # Redis adds to a small set quickest from the highest score down, the order that ranked tables have.
+        for family, lists in shape.lists(pa.concat_tables(received), by_name=False):
             counts = np.diff(lists.starts)
             commands = _commands(lists, prefix, f"{family}:" * shape.has_levels, number).filter(counts > 0)
             batches = counts[counts > 0].cumsum() // ENTRIES_PER_TRANSACTION

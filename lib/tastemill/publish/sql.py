@@ -21,6 +21,7 @@ from tastemill.publish import sql_targets
 from tastemill.publish.edition import Edition
 from tastemill.publish.sql_targets import Target
 from tastemill.settings import SqlSettings, SqlTable
+from tastemill.warehouse import tables
 
 PASSWORD = "TASTEMILL_SQL_PASSWORD"
 DRIVERS = {
@@ -35,11 +36,14 @@ ROWS_PER_BATCH = 50_000
 
 def publish(editions: list[Edition], settings: SqlSettings) -> dict[str, str]:
     url, results = _url(settings), {}
+    if unknown := settings.tables.keys() - {table.name for table in tables.ALL}:
+        raise InputError(f"sql.tables.{min(unknown)} is not one of {', '.join(table.name for table in tables.ALL)}.")
     engine = sa.create_engine(url, poolclass=sa.NullPool)
     try:
         with Progress().stage("sql"), engine.connect() as connection:
             if engine.name == "mysql":  # else it cuts and replaces what does not fit
                 connection.exec_driver_sql("SET SESSION sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES')")
+                connection.exec_driver_sql("SET SESSION time_zone = '+00:00'")
             chosen = [settings.tables.get(edition.table.name, SqlTable()) for edition in editions]
             targets = [sql_targets.prepare(connection, e.table, c) for e, c in zip(editions, chosen, strict=True)]
             connection.commit()
@@ -62,7 +66,8 @@ def _url(settings: SqlSettings) -> sa.URL:
     try:
         url = sa.make_url(settings.url or "")
         url = url.set(drivername=DRIVERS[url.get_backend_name()])
-        if "@" in (url.host or ""):  # part of a password
+        is_file = url.drivername == "sqlite"
+        if not url.database or (url.host if is_file else "@" in f"{url.host}{url.database}"):  # part of a password
             raise ValueError
     except (sa.exc.ArgumentError, KeyError, ValueError):
         raise InputError(
@@ -71,7 +76,7 @@ def _url(settings: SqlSettings) -> sa.URL:
         ) from None
     if url.drivername == DRIVERS["mysql"]:
         url = url.update_query_dict({"charset": "utf8mb4"})
-    return url if url.password or url.drivername == "sqlite" else url.set(password=os.environ.get(PASSWORD))
+    return url if url.password or is_file else url.set(password=os.environ.get(PASSWORD))
 
 
 def _batches(edition: Edition, target: Target) -> Iterator[pa.Table]:
@@ -92,10 +97,11 @@ def _fitted(values: pa.Array, column: sa.Column) -> pa.Array:
     if pa.types.is_nested(values.type):
         as_dict = dict if pa.types.is_map(values.type) else list
         return pa.array([json.dumps(as_dict(value), ensure_ascii=False) for value in values.to_pylist()], pa.string())
-    is_integer, is_number = isinstance(column.type, sa.Integer), isinstance(column.type, sa.Numeric | sa.Float)
-    if (values.type == pa.string() and (is_integer or is_number)) or (values.type == pa.float64() and is_integer):
+    is_number = isinstance(column.type, sa.Integer | sa.Numeric | sa.Float)
+    is_integer = isinstance(column.type, sa.Integer) or (is_number and getattr(column.type, "scale", None) == 0)
+    if (values.type == pa.string() and is_number) or (values.type == pa.float64() and is_integer):
         text = values.cast(pa.string())
-        whole = rf"^(0|-?[1-9]\d{{0,{18 if is_integer else 14}}})$"
+        whole = rf"^(0|-?[1-9]\d{{0,{18 if is_integer else 5}}})$"  # a single-precision float keeps six digits
         changed = text.filter(pc.invert(pc.match_substring_regex(text, whole)))
         changed = changed or text.filter(pc.greater(pc.utf8_lpad(text, 19, "0"), str(2**63 - 1)))
         if len(changed):

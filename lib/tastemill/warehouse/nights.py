@@ -21,6 +21,10 @@ def days(out: AnyPath, table: Table) -> list[dt.date]:
     return [dt.date.fromisoformat(folder.name[3:]) for folder in folders if folder.name.startswith("dt=")]
 
 
+def newest(out: AnyPath, table: Table, last: dt.date) -> dt.date | None:
+    return max((day for day in days(out, table) if day <= last), default=None)
+
+
 def recorded(out: AnyPath) -> list[str]:
     """The days that have a run record, oldest first."""
     return [file.name.removesuffix(".json") for file in paths.children(out / "runs") if file.name[0].isdigit()]

@@ -13,9 +13,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
-from tastemill.engine import files, parcels, parquet, paths
+from tastemill.engine import files, parcels, paths
 from tastemill.engine.arrays import encode_sorted
 from tastemill.engine.parcels import Parcel
 from tastemill.engine.paths import AnyPath
@@ -24,6 +23,7 @@ from tastemill.publish import layout
 from tastemill.publish.edition import Edition
 from tastemill.publish.hbase import hfile, manifest
 from tastemill.publish.keys import LEVEL_FAMILIES
+from tastemill.publish.workers import Workers
 from tastemill.settings import Settings
 
 SAMPLES_PER_RANGE = 200
@@ -31,7 +31,7 @@ MAX_FILES_PER_REGION = 8  # each more is one more for reads to look into, until 
 
 
 def export(
-    spark: SparkSession,
+    workers: Workers,
     edition: Edition,
     regions: list[bytes] | None,
     stamp_ms: int,
@@ -39,37 +39,39 @@ def export(
     settings: Settings,
 ) -> manifest.Manifest:
     """`regions` are the first keys of all but the first, or None to choose them."""
-    shape, rows = layout.of(edition), sum(map(parquet.row_count, edition.files))
+    shape, rows = layout.of(edition), edition.rows
     range_count, region_count = (
-        task_count(spark, rows, settings.engine),
+        task_count(workers.cores, rows, settings.engine),
         math.ceil(rows / settings.hbase.rows_per_region),
     )
-    sample = _sample(spark, edition, shape, rows, max(range_count, region_count))
+    sample = _sample(workers, edition, shape, rows, max(range_count, region_count))
     regions = _quantiles(sample, region_count) if regions is None else regions
     cuts = sorted({*regions, *_quantiles(sample, range_count)})
-    tasks = _tasks(cuts, regions, spark.sparkContext.defaultParallelism)
-    sent = parquet.read(spark, edition.files, shape.columns, functools.partial(_by_range, shape, cuts, tasks))
+    tasks = _tasks(cuts, regions, workers.cores)
+    scatter = functools.partial(_by_range, shape, cuts, tasks)
     make = functools.partial(_pieces, shape, stamp_ms, settings.hbase.compression)
-    written = files.write(parcels.deliver(sent, tasks[-1] + 1), make, folder / "_parts", hfile.VERSION[-1:])
+    written = workers.write(edition, shape.columns, scatter, tasks[-1] + 1, make, hfile.VERSION[-1:])
 
     listed = {}
     for number, (family, path, note) in enumerate(written):
         paths.move(path, folder / (name := f"{family}/part-{number:05}"))  # the loader skips names with a dot
         listed[name] = manifest.File(*note)
-    paths.remove(folder / "_parts")
     families, splits = LEVEL_FAMILIES if shape.has_levels else shape.families, [key.hex() for key in regions]
     return manifest.Manifest(str(edition.day), stamp_ms, settings.hbase.compression, families, splits, listed)
 
 
-def _sample(spark: SparkSession, edition: Edition, shape: layout.Layout, rows: int, ranges: int) -> list[bytes]:
+def _sample(workers: Workers, edition: Edition, shape: layout.Layout, rows: int, ranges: int) -> list[bytes]:
     if ranges <= 1 or not shape.key:
         return []
     step = max(1, rows // (ranges * SAMPLES_PER_RANGE))
 
     def some(keys: pa.Table) -> list[Parcel]:
-        return [Parcel(parcels.REPORT, keys[0].take(np.arange(0, len(keys), step)).cast(pa.binary()).to_pylist())]
+        return [Parcel(0, keys[0].take(np.arange(0, len(keys), step)).cast(pa.binary()).to_pylist())]
 
-    return sorted(itertools.chain(*parcels.reports(parquet.read(spark, edition.files, [shape.key], some))))
+    def report(_address: int, samples: Iterator[list[bytes]]) -> list[Parcel]:
+        return [Parcel(parcels.REPORT, keys) for keys in samples]
+
+    return sorted(itertools.chain(*workers.run(edition, [shape.key], some, 1, report)))
 
 
 def _quantiles(sample: list[bytes], parts: int) -> list[bytes]:

@@ -1,7 +1,9 @@
 """Bulk-load verified HFiles, read rows back, and only then delete what they did not replace."""
 
+import itertools
 import tempfile
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from tastemill.engine import paths
@@ -13,7 +15,7 @@ from tastemill.publish.hbase.manifest import CELLS_READ_BACK, Manifest
 from tastemill.publish.keys import PLAIN_FAMILY
 
 LOADS = "tastemill_loads"  # a row for each table of ours, with the stamp and the night of its last load
-ROWS_PER_SWEEP = 5000
+ROWS_PER_SWEEP, REGIONS_AT_ONCE = 5000, 8
 
 
 def last_stamp(client: Client, table: str) -> int:
@@ -56,9 +58,12 @@ def _create(client: Client, manifests: dict[str, Manifest]) -> None:
             pending.append(client.create(table, manifest.families, manifest.compression, splits, hfile.BLOCK_BYTES))
             continue
         described = client.admin.getDescriptor(client.name(table))
-        for family in {name.partition("/")[0] for name in manifest.files}:
-            if not described.hasColumnFamily(family.encode()):
-                raise InputError(f"The HBase table {table} has no column family {family}. Add it, or drop the table.")
+        families = {family.getNameAsString() for family in described.getColumnFamilies()}
+        if not {name.partition("/")[0] for name in manifest.files} <= families <= set(manifest.families):
+            raise InputError(
+                f"The HBase table {table} has the column families {', '.join(sorted(families))}. It needs "
+                f"{', '.join(manifest.families)}, and a load would delete the cells of any other. Nothing was loaded."
+            )
     for future in pending:
         future.get()
 
@@ -67,6 +72,10 @@ def _bulk_load(client: Client, table: str, folder: AnyPath, manifest: Manifest) 
     """From a copy on HBase's file system, since the loader moves files, and cuts those that cross a region's end."""
     fs, conf = client.hadoop.fs, client.conf
     system = client.hbase.util.CommonFSUtils.getRootDirFileSystem(conf)
+    if system.getScheme() == "file" and client.admin.getRegionServers().size() > 1:
+        raise InputError(
+            "hbase.rootdir is local, but HBase is a cluster. Give hbase-site.xml, or hbase.properties, its value."
+        )
     parent = tempfile.gettempdir() if system.getScheme() == "file" else conf.get("hbase.fs.tmp.dir")
     copy = system.makeQualified(fs.Path(f"{parent}/tastemill-{uuid.uuid4().hex}"))
     conf.setInt("hbase.mapreduce.bulkload.max.hfiles.perRegion.perFamily", max(32, len(manifest.files)))
@@ -105,17 +114,25 @@ def _keys_before(client: Client, stamp_ms: int) -> Any:
 
 def _sweep(client: Client, table: str, stamp_ms: int) -> int:
     """A loaded row hides its older cells, so a scan for older cells finds just those that tonight has not replaced."""
-    handle, as_delete, count = client.table(table), _as_delete(client, stamp_ms - 1), 0
-    scanner = handle.getScanner(_keys_before(client, stamp_ms))
-    guava = client.jvm.org.apache.hbase.thirdparty.com.google.common.collect
-    batches = guava.Iterators.partition(scanner.iterator(), ROWS_PER_SWEEP)
-    while batches.hasNext():
-        rows = client.jvm.java.util.ArrayList(batches.next())
-        count += rows.size()
-        rows.replaceAll(as_delete)
-        handle.delete(rows)
-    scanner.close()
-    return count
+    as_delete, guava = (
+        _as_delete(client, stamp_ms - 1),
+        client.jvm.org.apache.hbase.thirdparty.com.google.common.collect,
+    )
+
+    def of_region(bounds: tuple[bytes, bytes]) -> int:
+        handle, count = client.table(table), 0
+        scanner = handle.getScanner(_keys_before(client, stamp_ms).withStartRow(bounds[0]).withStopRow(bounds[1]))
+        batches = guava.Iterators.partition(scanner.iterator(), ROWS_PER_SWEEP)
+        while batches.hasNext():
+            rows = client.jvm.java.util.ArrayList(batches.next())
+            count += rows.size()
+            rows.replaceAll(as_delete)
+            handle.delete(rows)
+        scanner.close()
+        return count
+
+    with ThreadPoolExecutor(REGIONS_AT_ONCE) as pool:
+        return sum(pool.map(of_region, itertools.pairwise([b"", *(client.regions(table) or ()), b""])))
 
 
 def _as_delete(client: Client, stamp_ms: int) -> Any:

@@ -3,36 +3,30 @@
 import contextlib
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
-from pyspark.sql import SparkSession
-
-from tastemill.engine import parcels, paths, session
+from tastemill.engine import paths
 from tastemill.engine.paths import AnyPath
-from tastemill.errors import InputError, from_tasks
+from tastemill.errors import InputError
 from tastemill.progress import Progress
 from tastemill.publish.edition import Edition
 from tastemill.publish.hbase import client, load, manifest
 from tastemill.publish.hbase.export import export
+from tastemill.publish.workers import Workers
 from tastemill.settings import Settings
 from tastemill.warehouse.commit import Commit
 
 
 def publish(out: AnyPath, editions: list[Edition], settings: Settings, write_only: bool) -> dict[str, str]:
     """With `write_only`, HBase is asked for its regions only if the settings name it."""
-    progress, names = Progress(), [edition.table.name for edition in editions]
-    with contextlib.ExitStack() as stack, ThreadPoolExecutor(1) as background:
+    progress = Progress()
+    with contextlib.ExitStack() as stack:
         with progress.stage("start"):
-            hbase = None
-            if settings.hbase.classpath or not write_only:
-                chosen = settings.hbase.model_copy(update={"classpath": client.classpath(settings.hbase)})
-                connecting = background.submit(stack.enter_context, client.connected(chosen))
-            spark = session.start(settings.spark_properties, out, short_run=True)
-            if settings.hbase.classpath or not write_only:
-                hbase = connecting.result()
+            wants_hbase = settings.hbase.classpath or not write_only
+            hbase = stack.enter_context(client.connected(settings.hbase)) if wants_hbase else None
+            workers = Workers(out, editions, settings)
         with progress.stage("write"):
-            _write(spark, out, editions, hbase, settings)
-        manifests = _verified(out, names)
+            _write(workers, out, editions, hbase, settings)
+        manifests = _verified(out, [edition.table.name for edition in editions])
         if write_only or not hbase:
             return {name: f"{_described(each)} in {out / manifest.FOLDER / name}" for name, each in manifests.items()}
         return _load(hbase, out, manifests)
@@ -48,7 +42,7 @@ def load_only(out: AnyPath, names: Sequence[str], settings: Settings) -> dict[st
 
 
 def _write(
-    spark: SparkSession, out: AnyPath, editions: list[Edition], hbase: client.Client | None, settings: Settings
+    workers: Workers, out: AnyPath, editions: list[Edition], hbase: client.Client | None, settings: Settings
 ) -> None:
     """Each writing has a later stamp than any before, whatever its night, since the later stamp wins in HBase."""
     change, last_stamps = Commit(out), [load.last_stamp(hbase, each.table.name) for each in editions if hbase]
@@ -56,8 +50,7 @@ def _write(
     written = change.stage(manifest.FOLDER)
     for edition in editions:
         regions, folder = hbase.regions(edition.table.name) if hbase else None, written / edition.table.name
-        with parcels.spooling(spark, change.scratch / "spool"), from_tasks():
-            manifest.save(folder, export(spark, edition, regions, stamp_ms, folder, settings))
+        manifest.save(folder, export(workers, edition, regions, stamp_ms, folder, settings))
     change.apply()
 
 

@@ -1,0 +1,68 @@
+"""Who regroups a table's rows by key: Spark's executors, or threads for a small local night.
+
+Starting Spark takes longer than publishing a few million rows.
+"""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tastemill.engine import files, parcels, parquet, session
+from tastemill.engine.parcels import Parcel
+from tastemill.engine.paths import AnyPath
+from tastemill.errors import from_tasks
+from tastemill.publish.edition import Edition
+from tastemill.settings import Settings
+from tastemill.warehouse.commit import Commit
+
+TASKS_IN_ONE_PROCESS = 4  # it may hold the rows of this many
+Scatter = Callable[[pa.Table], Iterable[Parcel]]  # takes one file's rows
+Consume = Callable[[int, Iterator[Any]], Iterable[Parcel]]  # takes an address's contents, and gives reports
+
+
+class Workers:
+    def __init__(self, out: AnyPath, editions: list[Edition], settings: Settings) -> None:
+        is_small = max(edition.rows for edition in editions) <= TASKS_IN_ONE_PROCESS * settings.engine.rows_per_task
+        is_here = (
+            isinstance(out, Path) and not session.is_submitted() and "spark.master" not in settings.spark_properties
+        )
+        self._out = out
+        self._spark = None if is_small and is_here else session.start(settings.spark_properties, out, short_run=True)
+        self.cores = self._spark.sparkContext.defaultParallelism if self._spark else os.cpu_count() or 1
+
+    def run(self, edition: Edition, columns: list[str], scatter: Scatter, tasks: int, consume: Consume) -> list[Any]:
+        if self._spark:
+            with self._delivered(edition, columns, scatter, tasks) as sent:
+                return parcels.reports(parcels.relay(sent, consume))
+
+        def read(file: AnyPath) -> list[Parcel]:
+            return list(scatter(pq.ParquetFile(file).read(columns, use_threads=False)))
+
+        def receive(address: int) -> list[Any]:
+            return [report.content for report in consume(address, (p.content for p in made if p.address == address))]
+
+        with ThreadPoolExecutor(min(self.cores, TASKS_IN_ONE_PROCESS)) as pool:
+            made = sorted(itertools.chain(*pool.map(read, edition.files)), key=lambda parcel: parcel.turn)
+            return list(itertools.chain(*pool.map(receive, {parcel.address for parcel in made})))
+
+    def write(
+        self, edition: Edition, columns: list[str], scatter: Scatter, tasks: int, make: files.Make, last_byte: bytes
+    ) -> list[files.Written]:
+        scratch = Commit(self._out).scratch
+        if not self._spark:
+            return self.run(edition, columns, scatter, tasks, files.saving(make, scratch))
+        with self._delivered(edition, columns, scatter, tasks) as sent:
+            return files.write(sent, make, scratch, last_byte)
+
+    @contextlib.contextmanager
+    def _delivered(self, edition: Edition, columns: list[str], scatter: Scatter, tasks: int) -> Iterator[Any]:
+        assert self._spark
+        with parcels.spooling(self._spark, Commit(self._out).scratch), from_tasks():
+            yield parcels.deliver(parquet.read(self._spark, edition.files, columns, scatter), tasks)
