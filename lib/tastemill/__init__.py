@@ -1,19 +1,24 @@
 """Similar items and preference profiles from a behaviour log."""
 
-import importlib
+import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tastemill.api import item_signatures, minhash, similar_items
     from tastemill.errors import StoreError
+    from tastemill.explore.results import Results as open
     from tastemill.publish.hbase.reader import HBaseReader
 
-__all__ = ["HBaseReader", "StoreError", "item_signatures", "minhash", "similar_items"]
-_HOMES = {"HBaseReader": "publish.hbase.reader", "StoreError": "errors"}
+__all__ = ["HBaseReader", "StoreError", "item_signatures", "minhash", "open", "similar_items"]
+_HOMES = {
+    "HBaseReader": "publish.hbase.reader:HBaseReader",
+    "StoreError": "errors:StoreError",
+    "open": "explore.results:Results",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `tastemill show` and an application's reader do not wait for numba.
     if name in __all__:
-        return getattr(importlib.import_module(f"tastemill.{_HOMES.get(name, 'api')}"), name)
+        return pkgutil.resolve_name(f"tastemill.{_HOMES.get(name, f'api:{name}')}")
     raise AttributeError(f"module 'tastemill' has no attribute {name!r}")

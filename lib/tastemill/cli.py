@@ -11,12 +11,11 @@ from typing import Any
 import click
 
 from tastemill import config
-from tastemill.engine import paths
 from tastemill.errors import HeldBack, InputError, StoreError
-from tastemill.explore import lookup, text
+from tastemill.explore import lookup, results, text
 from tastemill.settings import CatalogSettings, Settings
 
-JOB_NAMES = ["similar", "clusters", "baskets", "profiles"]
+JOB_NAMES = ["similar", "clusters", "baskets", "profiles", "recommend"]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -38,6 +37,9 @@ def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="One setting; may be repeated.")
     @functools.wraps(command)
     def loaded(file: Path | None, assignments: Sequence[str], **options: Any) -> None:
+        if "sweeps" in options:
+            assignments = [*assignments, *(f"evaluate.k={k}" for k in [options.pop("k")] if k)]
+            options["sweeps"] = config.variants(file, assignments, options["sweeps"])
         command(settings=config.load(file, assignments), **options)
 
     return loaded
@@ -95,14 +97,50 @@ def run(settings: Settings, **request: Any) -> None:
 def show(kind: str, key: str, out: str, as_json: bool, settings: Settings) -> None:
     """Show an item's neighbours, rules and cluster, or a user's profile from the latest night."""
 
-    def start_spark() -> Any:
-        from tastemill.engine import session
-
-        return session.start(settings.spark_properties)
-
     find, describe = (lookup.item, text.item) if kind == "item" else (lookup.user, text.user)
-    found = find(paths.locate(out, start_spark), key)
+    found = find(results.locate(out, settings.spark_properties), key)
     click.echo(json.dumps(found, indent=2) if as_json else describe(found))
+
+
+@commands.command()
+@click.option("--events", metavar="PATH", callback=_path, help="The log. Default: the events stored in --out.")
+@click.option("--catalog", metavar="PATH", callback=_path, help="The items of --events.")
+@click.option("--test", metavar="PATH", callback=_path, help="Judge on these events, not on the log's last days.")
+@click.option("--out", metavar="DIR", callback=_path, help="The folder that `run` wrote. Nothing in it changes.")
+@click.option("--date", metavar="DAY", callback=_day, help="The last day that is fitted on.")
+@click.option("--k", type=click.IntRange(1, 1000), help="The length of the lists. Default: evaluate.k, 10.")
+@click.option("--sweep", "sweeps", multiple=True, metavar="KEY=[A,B]", help="Values to compare; may be repeated.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@_with_settings
+def evaluate(
+    test: str | None, sweeps: list, as_json: bool, settings: Settings, out: str | None, **request: Any
+) -> None:
+    """Fit on the earlier part of a log, and measure how well that foretells the later part."""
+    from tastemill.evaluation import command
+    from tastemill.evaluation.text import evaluation
+    from tastemill.jobs.night import Request
+
+    result = command.evaluate(Request(out or "", **request), test, settings, sweeps)
+    click.echo(json.dumps(result, indent=2) if as_json else evaluation(result))
+
+
+@commands.command()
+@click.option("--out", required=True, metavar="DIR", callback=_path, help="The folder that `run` wrote.")
+@click.option("--date", metavar="DAY", callback=_day, help="The night. Default: the latest.")
+@click.option("--to", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Default: OUT/report.html.")
+@_with_settings
+def report(out: str, date: dt.date | None, to: Path | None, settings: Settings) -> None:
+    """Write one night as an HTML page that works offline."""
+    from tastemill.explore import report
+
+    night = results.Results(out, date, settings.spark_properties)
+    page, file = report.page(night).encode(), to or night.out / "report.html"
+    try:
+        with file.open("wb") as stream:
+            stream.write(page)
+    except OSError as error:
+        raise InputError(f"Cannot write {file}: {error.strerror}. Choose another place with --to.") from None
+    click.echo(file)
 
 
 @commands.command()

@@ -1,10 +1,14 @@
 """Settings from a YAML file and `--set` options."""
 
 import difflib
+import functools
+import itertools
+import json
+import operator
 import os
 import re
 import typing
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from tastemill.errors import InputError
 from tastemill.settings import PRIVATE, Settings
 
+SWEPT = ["similar", "recommend", "profiles", "identity"]
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -40,6 +45,32 @@ def load(file: Path | None = None, assignments: Iterable[str] = ()) -> Settings:
             raise InputError(f"--set {assignment}: write KEY=VALUE, as --set similar.top_n=10")
         _assign(tree, key.strip().split("."), _expanded(_value(key, text)))
     return validated(Settings, tree)
+
+
+def variants(file: Path | None, assignments: Sequence[str], sweeps: Sequence[str]) -> list[tuple[dict, Settings]]:
+    """Every combination of `key=[a, b]` options: its values, and the settings with them."""
+    choices = {}
+    for sweep in sweeps:
+        key, _, text = map(str.strip, sweep.partition("="))
+        choices[key] = _value(key, text)
+        if not (isinstance(choices[key], list) and choices[key] and key.partition(".")[0] in SWEPT):
+            raise InputError(
+                f"--sweep {sweep}: write it as 'similar.top_n=[20,100]', with a key of {', '.join(SWEPT)}."
+            )
+    found = []
+    for values in itertools.product(*choices.values()) if choices else ():
+        texts = [f"{key}={json.dumps(value)}" for key, value in zip(choices, values, strict=True)]
+        settings = load(file, [*assignments, *texts])
+        tree = settings.model_dump()
+        found.append(({key: functools.reduce(operator.getitem, key.split("."), tree) for key in choices}, settings))
+    return found
+
+
+def nested(values: dict[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in values.items():
+        _assign(tree, key.split("."), value)
+    return tree
 
 
 def validated(model: type[Model], values: dict[str, Any]) -> Model:

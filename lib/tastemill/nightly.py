@@ -33,24 +33,20 @@ def run(request: Request, settings: Settings) -> dict[str, Any]:
     out = session.locate(request.out, settings.spark_properties)
     metastore = hive.Metastore(out, settings.hive)
     start_spark = functools.partial(session.start, settings.spark_properties, out, metastore.configure)
-    events, new_catalog = (_input(path, out, start_spark) for path in (request.events, request.catalog))
+    events, new_catalog = (locate_input(path, out, start_spark) for path in (request.events, request.catalog))
     if events is None and not (out / event_store.FOLDER).exists() and not (out / commit.JOURNAL).exists():
         raise InputError(f"There are no events in {out}. Pass --events PATH.")
 
     with commit.writing(out):
         store = event_store.load(out)
-        has_catalog = catalog.manifest(out) is not None or new_catalog is not None
+        catalog.manifest(out)  # refuses a folder of that name that is not ours, before Spark starts
         with progress.stage("start"):
-            spark = start_spark(short_run=_is_short(events, store))
+            spark = start_spark(short_run=is_short(events, store))
             metastore.prepare(spark, [tables.EXCLUDED_VISITORS])
 
         record: dict[str, Any] = {"out": str(out), "started": started.isoformat(timespec="seconds")}
-        inputs = Commit(out)
-        with progress.stage("ingest"), parcels.spooling(spark, inputs.scratch / "spool"):
-            if new_catalog is not None:
-                record["catalog"] = catalog.update(spark, inputs, new_catalog, settings.catalog)
-            record["events"] = ingest(spark, inputs, store, events, request.replace_from, has_catalog, settings)
-            inputs.apply()
+        with progress.stage("ingest"):
+            record |= store_inputs(spark, out, store, events, new_catalog, request.replace_from, settings)
 
         night = Night(spark, out, store, request, settings)
         chosen, skipped = _choose(request.jobs, night)
@@ -65,6 +61,26 @@ def run(request: Request, settings: Settings) -> dict[str, Any]:
             with progress.stage("hive"):
                 record["hive"] = metastore.register()
     return record
+
+
+def store_inputs(
+    spark: SparkSession,
+    out: AnyPath,
+    store: event_store.Manifest,
+    events: reader.Input | None,
+    new_catalog: reader.Input | None,
+    replace_from: dt.date | None,
+    settings: Settings,
+    has_catalog: bool = False,
+) -> dict[str, Any]:
+    change, counts = Commit(out), {}
+    has_catalog = has_catalog or new_catalog is not None or catalog.manifest(out) is not None
+    with parcels.spooling(spark, change.scratch / "spool"):
+        if new_catalog is not None:
+            counts["catalog"] = catalog.update(spark, change, new_catalog, settings.catalog)
+        counts["events"] = ingest(spark, change, store, events, replace_from, has_catalog, settings)
+    change.apply()
+    return counts
 
 
 def _run_jobs(night: Night, chosen: list[str], progress: Progress) -> dict[str, Any]:
@@ -83,13 +99,13 @@ def _run_jobs(night: Night, chosen: list[str], progress: Progress) -> dict[str, 
     return {"jobs": results, "tables": rows, "checks": gate.record, "figures": night.figures}
 
 
-def _input(path: str | None, out: AnyPath, spark: Callable[[], SparkSession]) -> reader.Input | None:
+def locate_input(path: str | None, out: AnyPath, spark: Callable[[], SparkSession]) -> reader.Input | None:
     if path is None or path.startswith(reader.TABLE_PREFIX):
         return path and path.removeprefix(reader.TABLE_PREFIX)
     return sources.list_files(paths.locate(path, spark), out)
 
 
-def _is_short(events: reader.Input | None, store: event_store.Manifest) -> bool:
+def is_short(events: reader.Input | None, store: event_store.Manifest) -> bool:
     if isinstance(events, str):
         return False
     new_bytes = sum(file.size for file in events or () if str(file.path) not in store.files)

@@ -19,6 +19,7 @@ RedisTable = Literal[
     "attribute_preferences",
     "predicted_categories",
     "category_popularity",
+    "recommendations",
 ]
 PRIVATE = {"spark", "hbase", "redis", "sql"}  # may hold passwords, so no record or message shows their values
 
@@ -102,8 +103,11 @@ class CatalogSettings(FileSettings):
 
 class SimilarSettings(Section):
     top_n: int = Field(20, ge=1, le=10_000, description="Neighbours kept for each item.")
-    measure: Literal["jaccard", "cosine", "dice", "llr"] = Field(
-        "jaccard", description="`jaccard`, `cosine`, `dice` or `llr` (log-likelihood ratio)."
+    measure: Literal["jaccard", "cosine", "dice", "llr", "asymmetric"] = Field(
+        "jaccard", description="`jaccard`, `cosine`, `dice`, `llr` (log-likelihood ratio) or `asymmetric`."
+    )
+    asymmetry: float = Field(
+        0.75, ge=0, le=1, description="For `asymmetric`: 0.5 is cosine, and more is kinder to popular neighbours."
     )
     method: Literal["exact", "lsh"] = Field("exact", description="`exact`, or `lsh`: compare only within buckets.")
     recall: float = Field(0.95, gt=0, lt=1, description="The share of the exact neighbours that `lsh` should find.")
@@ -163,6 +167,18 @@ class ProfileSettings(Section):
     )
     prediction_ridge: float | None = Field(
         None, gt=0, description="The `r` of predictions. Default: the number of users."
+    )
+
+
+class RecommendSettings(Section):
+    top_n: int = Field(20, ge=1, le=1000, description="Items for each user.")
+    scoring: Literal["mutual", "itemknn"] = Field("mutual", description="`mutual` or `itemknn`.")
+
+
+class EvaluateSettings(Section):
+    k: int = Field(10, ge=1, le=1000, description="The length of the lists that are judged.")
+    test_days: int | None = Field(
+        None, ge=1, le=100_000, description="Days that are judged. Default: a fifth of the log's, at most 28."
     )
 
 
@@ -268,6 +284,8 @@ class Settings(Section):
     clusters: ClusterSettings = Field(default_factory=ClusterSettings)
     baskets: BasketSettings = Field(default_factory=BasketSettings)
     profiles: ProfileSettings = Field(default_factory=ProfileSettings)
+    recommend: RecommendSettings = Field(default_factory=RecommendSettings)
+    evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
     identity: IdentitySettings = Field(default_factory=IdentitySettings)
     checks: CheckSettings = Field(default_factory=CheckSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)

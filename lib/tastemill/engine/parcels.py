@@ -105,13 +105,18 @@ def of(rows: DataFrame) -> DataFrame:
 
 
 def by_key(
-    rows: DataFrame, key: str, tasks: int, prepare: Callable[[pa.RecordBatch], pa.RecordBatch] | None = None
+    rows: DataFrame,
+    key: str,
+    tasks: int,
+    prepare: Callable[[pa.RecordBatch], pa.RecordBatch] | None = None,
+    label: str | None = None,
 ) -> DataFrame:
-    """Parcels of tables, all rows that share the text in `key` having one address."""
+    """Parcels of tables, or of (label, table), all rows that share the text in `key` having one address."""
 
     def by_hash(chunks: Iterator[pa.RecordBatch]) -> Iterator[Parcel]:
         for chunk in map(prepare, chunks) if prepare else chunks:
-            yield from scatter(chunk, bucket_of(chunk[key], tasks), tasks)
+            for address, table, _ in scatter(chunk, bucket_of(chunk[key], tasks), tasks):
+                yield Parcel(address, (label, table) if label else table)
 
     return pack(rows, by_hash)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime as dt
+import functools
 import itertools
 import time
 from collections.abc import Callable, Collection
@@ -22,15 +23,21 @@ from tastemill.warehouse.tables import Table
 
 COMMIT_WAIT_SECONDS = 10
 MAX_DAYS_AHEAD = 36_500
+USER_TABLES = [
+    tables.CATEGORY_PREFERENCES,
+    tables.ATTRIBUTE_PREFERENCES,
+    tables.PREDICTED_CATEGORIES,
+    tables.RECOMMENDATIONS,
+]
 ITEM_TABLES = [tables.SIMILAR_ITEMS, tables.BASKET_RULES, tables.ITEM_CLUSTERS]
 
 
-def item(out: AnyPath, item_id: str) -> dict[str, Any]:
-    return _between_commits(out, lambda: _item(out, item_id.strip()))
+def item(out: AnyPath, item_id: str, last: dt.date = dt.date.max) -> dict[str, Any]:
+    return between_commits(out, lambda: _item(out, item_id.strip(), last))
 
 
-def user(out: AnyPath, user_id: str) -> dict[str, Any]:
-    return _between_commits(out, lambda: _user(out, user_id.strip()))
+def user(out: AnyPath, user_id: str, last: dt.date = dt.date.max) -> dict[str, Any]:
+    return between_commits(out, lambda: _user(out, user_id.strip(), last))
 
 
 def signature(out: AnyPath, item_id: str) -> tuple[list[int], dict[str, Any]]:
@@ -42,18 +49,16 @@ def signature(out: AnyPath, item_id: str) -> tuple[list[int], dict[str, Any]]:
             raise InputError(f"Item {item_id!r} has no signature in the night of {day}.")
         return rows[0] | commit.read_json(out / nights.record(day))["jobs"]["clusters"]
 
-    found = _between_commits(out, read)
+    found = between_commits(out, read)
     return found["signature"], found["minhash"]
 
 
-def _item(out: AnyPath, item_id: str) -> dict[str, Any]:
-    day = _latest(out, ITEM_TABLES, "similar")
+def _item(out: AnyPath, item_id: str, last: dt.date) -> dict[str, Any]:
+    day = _latest(out, ITEM_TABLES, "similar", last)
     own = _rows(out, tables.ITEMS, day, [item_id])
     product_id = own[0]["product_id"] if own else item_id
 
-    def latest(table: Table, keys: list[str], column: int = 0) -> list[dict[str, Any]]:
-        return [row for last in nights.days(out, table)[-1:] for row in _rows(out, table, last, keys, column)]
-
+    latest = functools.partial(_newest_rows, out, last)
     similar, rules = (sorted(latest(table, [product_id]), key=lambda row: row["rank"]) for table in ITEM_TABLES[:2])
     cluster = latest(tables.ITEM_CLUSTERS, [row["cluster_id"] for row in latest(tables.ITEM_CLUSTERS, [product_id], 1)])
     if not (own or similar or rules or cluster):
@@ -79,21 +84,22 @@ def _item(out: AnyPath, item_id: str) -> dict[str, Any]:
     return {"date": str(day), **(own[0] if own else unknown), **found}
 
 
-def _user(out: AnyPath, user_id: str) -> dict[str, Any]:
-    day = _latest(out, [tables.CATEGORY_PREFERENCES], "profiles")
-    rows = _rows(out, tables.CATEGORY_PREFERENCES, day, [user_id])
-    if not rows:
+def _user(out: AnyPath, user_id: str, last: dt.date) -> dict[str, Any]:
+    day = _latest(out, [tables.CATEGORY_PREFERENCES, tables.RECOMMENDATIONS], "profiles", last)
+    rows, attributes, predicted, recommended = (_newest_rows(out, last, table, [user_id]) for table in USER_TABLES)
+    if not (rows or recommended):
         raise InputError(f"User {user_id!r} has no profile in the night of {day}.")
     rows.sort(key=lambda row: (row["level"], -row["weight"], row["category"]))
-    _explain(rows, out, day)
-    attributes = _rows(out, tables.ATTRIBUTE_PREFERENCES, day, [user_id])
+    if rows:
+        _explain(rows, out, day := _latest(out, USER_TABLES[:1], "profiles", last))
     attributes.sort(key=lambda row: (-row["cares"], row["category"], row["attribute"], -row["share"], row["value"]))
     for row in attributes:
         row["everyones_share"] = row["share"] - row["preference"] / 10
-    predicted = sorted(_rows(out, tables.PREDICTED_CATEGORIES, day, [user_id]), key=lambda row: row["rank"])
-    for row in rows + attributes + predicted:
+    for ranked in predicted, recommended:
+        ranked.sort(key=lambda row: row["rank"])
+    found = dict(zip((table.name for table in USER_TABLES), (rows, attributes, predicted, recommended), strict=True))
+    for row in itertools.chain(*found.values()):
         del row["user_id"]
-    found = {"category_preferences": rows, "attribute_preferences": attributes, "predicted_categories": predicted}
     return {"date": str(day), "user_id": user_id, **found}
 
 
@@ -119,12 +125,17 @@ def _explain(rows: list[dict[str, Any]], out: AnyPath, day: dt.date) -> None:
             row["offline_on"] = str(day + dt.timedelta(days)) if row["online"] and days < MAX_DAYS_AHEAD else None
 
 
-def _latest(out: AnyPath, wanted: list[Table], job: str) -> dt.date:
+def _latest(out: AnyPath, wanted: list[Table], job: str, last: dt.date = dt.date.max) -> dt.date:
     if not out.exists():
         raise InputError(f"There is no folder {out}. Pass the --out of `tastemill run`.")
-    if not (days := [day for table in wanted for day in nights.days(out, table)]):
+    if not (days := [day for table in wanted for day in nights.days(out, table) if day <= last]):
         raise InputError(f"There is no {wanted[0].name} table in {out}. `tastemill run {job}` makes it.")
     return max(days)
+
+
+def _newest_rows(out: AnyPath, last: dt.date, table: Table, keys: list[str], column: int = 0) -> list[dict[str, Any]]:
+    day = nights.newest(out, table, last)
+    return _rows(out, table, day, keys, column) if day else []
 
 
 def _rows(
@@ -156,7 +167,7 @@ def _text_array(texts: Collection[str]) -> pa.Array:
     return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
-def _between_commits(out: AnyPath, read: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+def between_commits(out: AnyPath, read: Callable[[], Any]) -> Any:
     """Finish a commit whose run died, wait for one under way, and read again if one came in between."""
 
     def version() -> Any:

@@ -69,7 +69,8 @@ def item(found: dict[str, Any], limit: int | None = None) -> str:
 
 def user(found: dict[str, Any], limit: int | None = None) -> str:
     lines = [f"User {found['user_id']} | night of {found['date']}"]
-    lines.append("  score  tier     share (all)  last event  offline on  category: weight by action")
+    if found["category_preferences"]:
+        lines.append("  score  tier     share (all)  last event  offline on  category: weight by action")
     for _, rows in itertools.groupby(found["category_preferences"], key=lambda row: row["level"]):
         for row in itertools.islice(rows, limit):
             parts = " + ".join(f"{action} {weight:.2f}" for action, weight in row["weight_by_action"].items())
@@ -83,6 +84,9 @@ def user(found: dict[str, Any], limit: int | None = None) -> str:
             lines.append(f"  {figures}  {row['category']}, {row['attribute']}: {row['value']}")
     if predicted := found["predicted_categories"][:limit]:
         lines += ["", "  Untouched, but likely: " + "; ".join(row["category"] for row in predicted)]
+    if recommended := found["recommendations"][:limit]:
+        lines += ["", "   score  recommended item, and because of"]
+        lines += [f"  {r['score']:6.3f}  {r['item_id']}  ({r['because_item_id'] or 'popular'})" for r in recommended]
     return "\n".join(printable(line.replace("\n", " ")) for line in lines)
 
 

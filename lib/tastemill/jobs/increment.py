@@ -24,7 +24,7 @@ class Increment:
         self._rows, self._basis = night.store.rows(night.days()), basis
         self.tasks = task_count(night.spark, self._rows, night.settings.engine)
         old = profile_cache.load(night.out)
-        self.makes_cache = night.day <= night.today and not (old and old.day > str(night.day))
+        self.makes_cache = night.keeps_cache and night.day <= night.today and not (old and old.day > str(night.day))
 
         self.cache: profile_cache.Manifest | None = None
         if may_use_cache and old and old.basis == basis and old.day <= str(night.day):

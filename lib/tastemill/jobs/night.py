@@ -54,6 +54,8 @@ class Night:
         self.catalog = catalog.manifest(out)
         self.figures: dict[str, dict[str, Any]] = {}  # of each table written
         self.left_out: dict[str, list[DataFrame]] = {}  # parcels of `excluded_visitors`, by what they are left out of
+        self.written: dict[str, AnyPath] = {}  # where each is staged
+        self.keeps_cache = True
         self.shared: dict[str, Any] = {}  # what one job leaves for another
         self.links_folder = self.scratch("links")
         self.links_version: str | None = None  # set by `links`
@@ -141,7 +143,7 @@ class Night:
             make, name = rows.make, table.name
             self.write_together([table], rows.sent, lambda *received: ((name, part) for part in make(*received)))
             return
-        folder = self.change.stage(nights.partition(table, self.day))
+        folder = self.written[table.name] = self.change.stage(nights.partition(table, self.day))
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / f"part-{self.change.name}.parquet").open("wb") as stream:
             pq.write_table(rows, stream)
@@ -161,7 +163,7 @@ class Night:
             if not (files := [file for file in written if file.group == table.name and file.rows]):
                 self.write(table, table.schema.empty_table())
                 continue
-            folder = self.change.stage(nights.partition(table, self.day))
+            folder = self.written[table.name] = self.change.stage(nights.partition(table, self.day))
             for number, file in enumerate(files):
                 # A new name each time, or a reader that remembers last time's file sizes would misread these.
                 paths.move(file.path, folder / f"part-{number:05}-{self.change.name}.parquet")

@@ -81,6 +81,8 @@ def _score(night: Night, tonight: Tonight, stored: Calibration | None) -> dict[s
     if not stored:
         calibrations.save(night.change, used)
 
+    night.shared |= {"calibration": used, "leaves": (decayed.leaves, decayed.leaf_users, sums.popularity)}
+
     shared = night.spark.sparkContext.broadcast((sums.model, used.priors))
     night.cleanup.callback(shared.destroy)
     score = functools.partial(plan.scored, scoring, shared, increment.makes_cache)

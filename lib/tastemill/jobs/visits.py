@@ -45,9 +45,7 @@ def by_visitor(night: Night, table: Table) -> plan.Gathered:
 
 def gather(night: Night, events: DataFrame, days: list[str], keys: list[str], max_items: int) -> plan.Gathered:
     """A row belongs to the first of `keys` that it has."""
-    if night.described.parent_id:
-        events = items.as_products(events, night.items)
-    withdrawn = None
+    events, withdrawn = as_products(night, events), None
     if night.catalog and night.catalog["withdrawn"]:
         withdrawn = night.items.where("withdrawn").select(F.col("product_id").alias("item_id"))
     owner = F.coalesce(*(_with_kind(name) for name in keys if name in night.store.columns))
@@ -55,6 +53,10 @@ def gather(night: Night, events: DataFrame, days: list[str], keys: list[str], ma
     gathered = plan.gather(visits, night.store.rows(days), withdrawn, max_items, night.settings.engine)
     night.cleanup.callback(gathered.kept.unpersist)
     return gathered
+
+
+def as_products(night: Night, events: DataFrame) -> DataFrame:
+    return items.as_products(events, night.items) if night.described.parent_id else events
 
 
 def leave_out(night: Night, table: Table, gathered: plan.Gathered, what: str) -> None:

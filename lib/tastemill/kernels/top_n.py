@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from tastemill.kernels.compiler import inlined, kernel, prefetch
 from tastemill.kernels.lists import ONE, Numbers
 
-JACCARD, COSINE, DICE, LLR, CONFIDENCE, LIFT = range(6)
-MEASURES = {"jaccard": JACCARD, "cosine": COSINE, "dice": DICE, "llr": LLR}
+JACCARD, COSINE, DICE, LLR, ASYMMETRIC, CONFIDENCE, LIFT = range(7)
+MEASURES = {"jaccard": JACCARD, "cosine": COSINE, "dice": DICE, "llr": LLR, "asymmetric": ASYMMETRIC}
 LAST_RANK = 0xFFFFFFFF
 STRIDE = np.uint64(16)  # items in a cache line
 LOOK_AHEAD = np.uint64(6)  # visitors
@@ -28,6 +28,7 @@ class Scoring(NamedTuple):
     visitors: int
     min_share: float = 0.0  # of the row's visitors
     min_score: float = 0.0
+    power: float = 0.5  # of the candidate's size in the asymmetric measure
 
 
 class Rows(NamedTuple):
@@ -95,6 +96,8 @@ def score(scoring: Scoring, shared: float, a: float, b: float) -> float:
         return 2 * shared * kept / ((a + b) * whole)
     if scoring.measure == COSINE:
         return math.sqrt((shared * kept) ** 2 / (a * b * whole**2))
+    if scoring.measure == ASYMMETRIC:
+        return shared * kept / (a * (b / a) ** scoring.power * whole)
     if scoring.measure == CONFIDENCE:
         return shared / a
     if scoring.measure == LIFT:

@@ -35,6 +35,7 @@ class Decayed(NamedTuple):
     kept: DataFrame  # unpersist once the tables are written
     activity: categories.Activity  # of the events that were read
     leaves: pa.Array  # leaf categories, those with most users first
+    leaf_users: np.ndarray
 
 
 class Sums(NamedTuple):
@@ -53,11 +54,12 @@ def decay(sent: DataFrame, half_life_days: float, is_fitting: bool) -> Decayed:
     """Each address of `sent` has its users' events, `Cached` states, and tables of user ids to drop from those."""
     kept, reports = parcels.keep(parcels.relay(sent, functools.partial(_decay, half_life_days, is_fitting)))
     activity: categories.Activity = sum((report for report in reports if isinstance(report, Counter)), Counter())
-    leaves = pa.array([], pa.string())
+    leaves, users = pa.array([], pa.string()), np.empty(0)
     if partials := [report for report in reports if isinstance(report, pa.Table)]:
         names, sums = totals.merged(partials)
-        leaves = names.take(np.argsort(-sums["users"], kind="stable"))
-    return Decayed(kept, activity, leaves)
+        order = np.argsort(-sums["users"], kind="stable")
+        leaves, users = names.take(order), sums["users"][order]
+    return Decayed(kept, activity, leaves, users)
 
 
 def sum_up(decayed: Decayed, scoring: Scoring, reference: str | None, scale: float, settings: ProfileSettings) -> Sums:

@@ -19,6 +19,7 @@ SERVED = {
     tables.ATTRIBUTE_PREFERENCES: "profiles",
     tables.PREDICTED_CATEGORIES: "profiles",
     tables.CATEGORY_POPULARITY: "profiles",
+    tables.RECOMMENDATIONS: "recommend",
 }
 
 

@@ -39,7 +39,8 @@ class Layout(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        return list({self.key, *self.name, self.number, *self.least, "level" * self.has_levels} - {None, ""})  # type: ignore[arg-type]
+        named = [self.key, *self.name, self.number, *self.least, "level" * self.has_levels]
+        return list(dict.fromkeys(filter(None, named)))
 
     def entries(self, rows: pa.Table) -> pa.Table:
         """The rows that are worth serving, each with its `key`."""
@@ -49,7 +50,7 @@ class Layout(NamedTuple):
         return rows.drop_columns(self.key or []).append_column("key", keys)
 
     def lists(self, entries: pa.Table, by_name: bool = True) -> Iterator[tuple[str, Lists]]:
-        """For each family. `entries` are all those of their keys. Unless `by_name`, a key's stay in their order."""
+        """For each family, from all entries of their keys. Unless `by_name`, a key's stay in their order."""
         keys, key_texts = encode_sorted(entries["key"])
         name_texts = _joined([entries[column] for column in self.name])
         names, name_texts = (
@@ -92,6 +93,8 @@ def of(edition: Edition) -> Layout:
         case tables.ATTRIBUTE_PREFERENCES:
             name, least = ["category", "attribute", "value"], online.LEAST_OF_ATTRIBUTES
             return Layout("user_id", name, "preference", plain, least, online.VALUES_PER_ATTRIBUTE)
+        case tables.RECOMMENDATIONS:
+            return Layout("user_id", ["item_id"], "score", plain, {})
         case tables.PREDICTED_CATEGORIES:
             return Layout("user_id", ["category"], "score", plain, {})
     return Layout(None, ["category"], "share", LEVEL_FAMILIES[: job["levels"]], {})

@@ -56,12 +56,13 @@ class Block(NamedTuple):
 
     def described(self) -> pa.RecordBatch:
         """In id order."""
-        sizes = self.candidates.sizes[inverse(self.candidates.ranks)].astype(np.uint32)
-        return pa.record_batch({"id": self.item_ids, "size": sizes})
+        items = inverse(self.candidates.ranks)
+        sizes, offered = self.candidates.sizes[items].astype(np.uint32), self.candidates.offered[items]
+        return pa.record_batch({"id": self.item_ids, "size": sizes, "offered": offered})
 
 
 class Neighbours(NamedTuple):
-    """Pairs in (item id, rank) order. Their ends are places in two tables of ids and sizes."""
+    """Pairs in (item id, rank) order. Their ends are places in two tables as `Block.described` gives."""
 
     items: tuple[pa.RecordBatch, Numbers]
     others: tuple[pa.RecordBatch, Numbers]
@@ -142,7 +143,9 @@ def share_of_rows(block: Block, share: int, shares: int) -> Numbers:
 
 def scoring(settings: SimilarSettings, visitor_count: int) -> top_n.Scoring:
     measure = top_n.MEASURES[settings.measure]
-    return top_n.Scoring(measure, float(settings.shrinkage), settings.min_shared, visitor_count)
+    return top_n.Scoring(
+        measure, float(settings.shrinkage), settings.min_shared, visitor_count, power=1 - settings.asymmetry
+    )
 
 
 def neighbours(how: top_n.Scoring, count: int, own: Block, items: Numbers, others: Iterable[Block]) -> Neighbours:

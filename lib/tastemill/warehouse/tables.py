@@ -105,6 +105,13 @@ CATEGORY_POPULARITY = Table(
     "Each category's share of all users' weight at its level.",
     key_columns=2,
 )
+RECOMMENDATIONS = Table(
+    "recommendations",
+    "user_id string, item_id string, rank int, score double, because_item_id string",
+    "Each user's best unseen items, and the item of their history that added most to each.",
+    key_columns=2,
+    score=("score", -inf, inf),
+)
 ITEMS = Table(
     "items",
     "item_id string, product_id string, title string, categories array<string>, "
@@ -123,5 +130,6 @@ ALL = [
     CATEGORY_POPULARITY,
     ATTRIBUTE_PREFERENCES,
     PREDICTED_CATEGORIES,
+    RECOMMENDATIONS,
     ITEMS,
 ]

@@ -73,7 +73,7 @@ class HBaseReader:
         return {level: ranked[:CATEGORIES_PER_LEVEL] for level, ranked in levels.items()}
 
     def neighbours(self, item_id: str, table: str = "similar_items") -> Ranked:
-        """`table` may also be basket_rules or item_clusters."""
+        """`table` may also be basket_rules or item_clusters; or recommendations, with a user's id."""
         return self.neighbours_of_many([item_id], table)[item_id]
 
     def neighbours_of_many(self, item_ids: Iterable[str], table: str = "similar_items") -> dict[str, Ranked]:

@@ -1,0 +1,1 @@
+"""How well a log's earlier part foretells its later part."""

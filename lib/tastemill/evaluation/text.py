@@ -1,0 +1,54 @@
+"""An evaluation as text for a terminal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from tastemill import config
+from tastemill.explore.text import printable
+
+
+def evaluation(result: dict[str, Any]) -> str:
+    lines, k = [], result["k"]
+    if sweep := result["sweep"]:
+        rows = [[*map(str, t["settings"].values()), _figure(t["ndcg"]), _figure(t["recall"])] for t in sweep["tried"]]
+        lines += [
+            f"Sweep for {sweep['task']}: {sweep['split']}",
+            *_aligned([[*sweep["winner"], f"ndcg@{k}", f"recall@{k}"], *rows]),
+            "",
+        ]
+    lines.append(
+        f"Test{', with the winning settings' * bool(sweep)}: {result['split']}. Intervals are 95%, over users."
+    )
+    for task, methods in result["tasks"].items():
+        names = list(dict.fromkeys(name for figures in methods.values() for name in figures))
+        main = "ndcg" if "ndcg" in names else names[0]
+        lines += [
+            "",
+            f"{task}{f' at {k}' * (main == 'ndcg')}: {max(m[main]['users'] for m in methods.values()):,} users",
+        ]
+        lines += _aligned(
+            [["", *names], *([method, *(_figure(own.get(n)) for n in names)] for method, own in methods.items())]
+        )
+        if main == "ndcg":
+            bands = {method: own[main]["by_activity"] for method, own in methods.items()}
+            counts = {band: f"{figure['users']:,}" for band, figure in next(iter(bands.values())).items()}
+            rows = [[f"  {method}", *(_figure(own[band]) for band in counts)] for method, own in bands.items()]
+            lines += _aligned([["ndcg by earlier items", *counts], ["  users", *counts.values()], *rows])
+    if result["profiles_lack"]:
+        lines += ["", f"Profiles were not judged: the input lacks {result['profiles_lack']}."]
+    if sweep:
+        lines += ["", "# The winning settings, for --config", yaml.safe_dump(config.nested(sweep["winner"])).strip()]
+    return printable("\n".join(lines))
+
+
+def _figure(figure: dict[str, Any] | None) -> str:
+    if not figure:
+        return ""
+    return f"{figure['mean']:.4f}" + (f" ±{figure['margin']:.4f}" if figure.get("margin") is not None else "")
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,114 @@
+"""One fit on the earlier part of a log, judged on the later part. It runs the jobs' own code, and commits nothing."""
+
+import datetime as dt
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from tastemill.engine import parcels
+from tastemill.engine.parcels import Parcel
+from tastemill.engine.paths import AnyPath
+from tastemill.evaluation import judge, metrics
+from tastemill.jobs import profiles, recommend, visits
+from tastemill.jobs.night import Night, Request
+from tastemill.profiles import traits
+from tastemill.settings import Settings
+from tastemill.warehouse import tables
+from tastemill.warehouse.event_store import Manifest
+
+LATER = "later"
+JUDGED = [tables.CATEGORY_PREFERENCES, tables.ATTRIBUTE_PREFERENCES, tables.PREDICTED_CATEGORIES]
+
+
+class Split(NamedTuple):
+    last_day: dt.date | None  # of the earlier part
+    is_earlier: Column  # of the events up to that day
+    later: DataFrame
+    described: str
+
+
+class Trial(Night):
+    def __init__(self, spark: SparkSession, out: AnyPath, store: Manifest, split: Split, settings: Settings) -> None:
+        super().__init__(spark, out, store, Request("", date=split.last_day, rebuild=True, recalibrate=True), settings)
+        self.split, self.keeps_cache = split, False
+        if self.catalog:  # which items are withdrawn today tells of the later part
+            self.catalog["withdrawn"] = 0
+
+    def events(self, days: list[str]) -> DataFrame:
+        return super().events(days).where(self.split.is_earlier)
+
+
+def run(trial: Trial, with_items: bool, with_profiles: bool) -> dict[str, Any]:
+    """By task, method and metric."""
+    with parcels.spooling(trial.spark, trial.scratch("spool")), trial.cleanup:
+        tasks = recommend.task_count_of(trial) * (recommend.LIGHTER_BY if with_profiles else 1)
+        sent, recipe = recommend.inputs(trial, tasks) if with_items else (recommend.history(trial, tasks), None)
+        later, everyone = trial.linked(trial.split.later).dropna(subset="user_id"), None
+        if with_profiles:
+            profiles.run(trial)
+            for table in JUDGED:
+                rows = trial.read(trial.written[table.name], table.ddl)
+                sent = sent.union(parcels.by_key(rows, "user_id", tasks, label=table.name))
+            everyone = trial.spark.sparkContext.broadcast(_everyone(trial))
+            trial.cleanup.callback(everyone.destroy)
+            known = traits.traits(trial.items, everyone.value.attributes, trial.shared["calibration"].bands)
+            later = later.join(known, "item_id", "left")
+        later = visits.as_products(trial, later).withColumn(
+            "age", F.coalesce(F.datediff(F.current_date(), "day") + 2, F.lit(0))
+        )
+        later = later.select("user_id", "item_id", *["traits", "action", "age"] * with_profiles)
+        sent = parcels.deliver(sent.union(parcels.by_key(later, "user_id", tasks, label=LATER)), tasks)
+        score = functools.partial(_score, recipe, everyone, trial.settings.evaluate.k)
+        return _figures(parcels.reports(parcels.relay(sent, score)))
+
+
+def _everyone(trial: Trial) -> judge.Everyone:
+    leaves, users, popularity = trial.shared["leaves"]
+    order = pc.sort_indices(leaves).to_numpy()
+    shares = popularity["share"].take(pc.index_in(leaves, popularity["category"].combine_chunks())).fill_null(0)
+    calibration = trial.shared["calibration"]
+    return judge.Everyone(
+        leaves.take(order),
+        shares.to_numpy()[order],
+        users[order],
+        calibration.columns["attributes"],
+        calibration.priors,
+    )
+
+
+def _score(recipe: recommend.Recipe | None, everyone: Any, k: int, _task: int, contents: Iterator) -> Iterator[Parcel]:
+    received = recommend.by_label(contents)
+    if not (received[recommend.HISTORY] and received[LATER]):
+        return
+    history, later = (pa.concat_tables(received[label]) for label in (recommend.HISTORY, LATER))
+    umpire = judge.Judge(history, k)
+    scores: list[tuple[judge.Key, np.ndarray]] = []
+    if recipe and received[recommend.NEIGHBOURS]:
+        scores += umpire.items(later, *recipe.prepared(received)[1:], history)
+    if everyone:
+        own = {t.name: pa.concat_tables(received[t.name] or [t.schema.empty_table()]) for t in JUDGED}
+        scores += umpire.profiles(later, own, everyone.value)
+    yield Parcel(parcels.REPORT, dict(scores))
+
+
+def _figures(reports: list[dict[judge.Key, np.ndarray]]) -> dict[str, Any]:
+    found: dict[str, Any] = defaultdict(lambda: defaultdict(dict))
+    for key in dict.fromkeys(key for report in reports for key in report):
+        (task, method, metric), total = key, sum(report[key] for report in reports if key in report)
+        assert isinstance(total, np.ndarray)
+        if metric == "coverage":
+            if method in found.get(task, ()):
+                found[task][method][metric] = {"mean": float(np.mean(total > 0)) if len(total) else 0.0}
+        elif total[:, 0].any():
+            bands = {
+                label: metrics.figure(row) for label, row in zip(metrics.ACTIVITY_LABELS, total, strict=True) if row[0]
+            }
+            found[task][method][metric] = metrics.figure(total.sum(axis=0)) | {"by_activity": bands}
+    return {task: dict(methods) for task, methods in found.items()}
