@@ -217,3 +217,33 @@ def visitor_sets(visits):
 
 def jaccard(first, second):
     return len(first & second) / len(first | second)
+
+
+def recommendation_scores(visits, weights, scoring, withdrawn=(), **similar):
+    """{user: {unseen item: score}}. `weights` are by (user, item)."""
+    lists, sets = defaultdict(dict), visitor_sets(visits)
+    for item, other, _, score, _ in similar_items(visits, withdrawn=withdrawn, **similar):
+        lists[item][other] = score
+    scaled = {item: {other: s / sum(lists[item].values()) for other, s in lists[item].items()} for item in sets}
+    users = {user for user, _ in visits}
+    shares, found = {item: len(own) / len(users) for item, own in sets.items()}, {user: {} for user in users}
+    for user, item in itertools.product(users, sets.keys() - set(withdrawn)):
+        if user in sets[item]:
+            continue
+        x = {other: weights[user, other] if user in sets[other] else 0 for other in sets}
+        if scoring == "itemknn":
+            found[user][item] = shares[item] + sum(s * (x[other] - shares[other]) for other, s in scaled[item].items())
+        elif score := sum(x[other] * (scaled[item].get(other, 0) + scaled[other].get(item, 0)) for other in sets):
+            found[user][item] = score
+    return found
+
+
+def ranking_metrics(listed, right, k):
+    gains = [1 / math.log2(place + 2) for place, name in enumerate(listed[:k]) if name in right]
+    ideal = sum(1 / math.log2(place + 2) for place in range(min(k, len(right))))
+    return {
+        "recall": len(gains) / len(right),
+        "precision": len(gains) / k,
+        "ndcg": sum(gains) / ideal,
+        "hit_rate": bool(gains),
+    }

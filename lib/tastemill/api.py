@@ -30,7 +30,7 @@ def similar_items(events: Events, top_n: int = 20, measure: str = "jaccard", **s
 
     `events` is a Spark DataFrame, or an Arrow or pandas table (then no JVM starts), with `user_id` and `item_id`.
     The result is of the same kind, with item_id, similar_item_id, rank, score and shared. Ids come back as text.
-    `settings` may be `shrinkage`, `min_shared` and `max_items_per_visitor`, as for the `similar` job.
+    `settings` may be `asymmetry`, `shrinkage`, `min_shared` and `max_items_per_visitor`, as for the `similar` job.
     """
     chosen = config.validated(SimilarSettings, {"top_n": top_n, "measure": measure, **settings})
     if chosen.window_days or chosen.max_purchases_per_user or chosen.method != "exact":

@@ -66,13 +66,6 @@ def variants(file: Path | None, assignments: Sequence[str], sweeps: Sequence[str
     return found
 
 
-def nested(values: dict[str, Any]) -> dict[str, Any]:
-    tree: dict[str, Any] = {}
-    for key, value in values.items():
-        _assign(tree, key.split("."), value)
-    return tree
-
-
 def validated(model: type[Model], values: dict[str, Any]) -> Model:
     try:
         return model.model_validate(values)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from tastemill import nightly
+from tastemill import config, nightly
 from tastemill.engine import paths, session
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
@@ -72,6 +72,7 @@ def evaluate(request: Request, test: str | None, settings: Settings, variants: l
             winner = max(range(len(tried)), key=lambda number: tried[number]["ndcg"]["mean"])
             sweep = {"split": result["split"], "task": task, "tried": tried, "winner": variants[winner][0]}
             settings = variants[winner][1]
+            sweep["config"] = settings.model_dump(include={*config.SWEPT}, exclude_unset=True)
         with progress.stage("test"):
             return run(settings, False) | {"sweep": sweep, **counts}
 

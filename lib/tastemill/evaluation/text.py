@@ -5,7 +5,6 @@ from typing import Any
 
 import yaml
 
-from tastemill import config
 from tastemill.explore.text import printable
 
 
@@ -39,7 +38,7 @@ def evaluation(result: dict[str, Any]) -> str:
     if result["profiles_lack"]:
         lines += ["", f"Profiles were not judged: the input lacks {result['profiles_lack']}."]
     if sweep:
-        lines += ["", "# The winning settings, for --config", yaml.safe_dump(config.nested(sweep["winner"])).strip()]
+        lines += ["", "# The winning settings, for --config", yaml.safe_dump(sweep["config"]).strip()]
     return printable("\n".join(lines))
 
 

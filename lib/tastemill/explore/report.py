@@ -184,7 +184,7 @@ def _samples(results: Results) -> Html | None:
     ordered = firsts.sort_by([("shared", "descending"), ("item_id", "ascending")])["item_id"]
     if not len(ordered):
         return None
-    places = np.unique(np.geomspace(1, len(ordered), ITEMS_SHOWN + 1)[:-1].astype(int) - 1)
+    places = np.unique((len(ordered) * (np.arange(ITEMS_SHOWN) / ITEMS_SHOWN) ** 2).astype(int))
     shown = (tag("div", cards.item(results.item(ordered[place].as_py()), limit=5)) for place in places)
     return tag("div", *shown, class_="cards")
 
