@@ -129,6 +129,11 @@ def main():
             ways = name in options.self_join, name in options.other_ways
             cells, floors[name] = whole_process(folder / name / "events", folder / "out", *ways)
             row(name, *cells)
+        if "gowalla" in options.logs:
+            train, test = (workloads.PUBLIC_DATA / f"gowalla/{part}.tsv.gz" for part in ("train", "test"))
+            chosen = "--k", 20, "--set", "similar.measure=cosine", "--set", "similar.top_n=100"
+            seconds = measure([*TASTEMILL, "evaluate", "--events", train, "--test", test, *chosen]).seconds
+            print(f"\n`tastemill evaluate`: {seconds:.1f} s, {seconds / floors[options.logs[0]]:.2f}x that floor.")
         demo = measure([*TASTEMILL, "demo", "--out", folder / "demo"]).seconds
         print(
             f"\n`tastemill demo`: {demo:.1f} s, {demo / floors[options.logs[0]]:.2f}x the floor of {options.logs[0]}."

@@ -17,7 +17,7 @@ LOG = VISITS + FAMILIES
 
 def test_partitions_and_blocks_change_nothing(whole_site):
     site, sets = whole_site, ["minhash.max_bucket_size=5", "minhash.seed=4"]
-    assert "buckets of up to" in site.run("--events", site.file("one.csv", as_csv(LOG)), sets=sets)
+    assert "buckets split: " in site.run("--events", site.file("one.csv", as_csv(LOG)), sets=sets)
     whole, visitors = site.tables(), oracles.visitor_sets(LOG)
     groups = grouped(whole["item_clusters"])
     assert all({f"é{n}-{k}" for k in range(4)} in groups.values() for n in range(20))

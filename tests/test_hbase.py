@@ -88,7 +88,7 @@ def test_nights(whole_site, publish, hbase):
         return expected
 
     night(1, users, 99)
-    assert "for 5 regions" in publish("--set", "hbase.rows_per_region=160", "--set", "engine.rows_per_task=100")
+    assert "regions: 5" in publish("--set", "hbase.rows_per_region=160", "--set", "engine.rows_per_task=100")
     first = check()
     assert all(first.values()) and len(table_of(hbase, "test_nights:similar_items").regions()) == 5
     family = table_of(hbase, "test_nights:similar_items").families()[b"d"]
@@ -216,6 +216,17 @@ def test_a_store_that_is_down_is_not_an_unknown_user():
         for port in servers.free_port(), silent.getsockname()[1]:
             with pytest.raises(tastemill.StoreError, match=str(port)):
                 tastemill.HBaseReader(servers.HOST, port, timeout_seconds=0.2).profile("u", fallback=True)
+
+
+def test_publishing_gives_up_on_a_cluster_that_is_down(offline, hbase, monkeypatch, caplog):
+    monkeypatch.setattr(client, "CONNECT_SECONDS", 3)
+    results.put(offline.out, "2026-01-01", similar_items=[])
+    sets = (
+        f"hbase.classpath={hbase.classpath}",
+        f"hbase.properties.hbase.zookeeper.property.clientPort={servers.free_port()}",
+    )
+    assert "did not answer" in offline.command("publish", "hbase", *(f"--set={each}" for each in sets), status=1)
+    assert not caplog.records
 
 
 def test_no_hbase_at_hand(offline, monkeypatch):

@@ -66,9 +66,10 @@ def minhash(source: str | os.PathLike | pa.Table, item_id: str) -> "MinHash":
     `source` is a local OUT, whose latest night is read, or a table from `item_signatures`. The sketch carries the
     scheme and seed that it was made with, and datasketch refuses to compare or merge it with one of another.
     """
-    if not isinstance(source, pa.Table):
+    item_id = str(item_id).strip()
+    if isinstance(source, str | os.PathLike):
         return sketches.as_sketch(*lookup.signature(Path(source).expanduser(), item_id))
-    if MADE_WITH not in (source.schema.metadata or {}):
+    if not isinstance(source, pa.Table) or MADE_WITH not in (source.schema.metadata or {}):
         raise InputError(
             "The table does not tell its scheme and seed. Pass one from item_signatures, or the OUT folder."
         )

@@ -22,8 +22,8 @@ def summary(record: dict[str, Any]) -> str:
         lines.append(_line("clusters", f"{clusters['clusters']:,} groups; {_buckets(clusters)}"))
     if baskets := record["jobs"].get("baskets"):
         large = f"; {baskets['too_large']:,} too large (see excluded_visitors)" * bool(baskets["too_large"])
-        actions = ", ".join(baskets["actions"] or ["any action"])
-        lines.append(_line("baskets", f"{baskets['baskets']:,} baskets, filled by {actions}{large}"))
+        actions = ", ".join(baskets["actions"] or ["every action"])
+        lines.append(_line("baskets", f"{baskets['baskets']:,} baskets (counting {actions}){large}"))
     if profiles := record["jobs"].get("profiles"):
         weights = ", ".join(f"{action} {weight:.3g}" for action, weight in profiles["action_weights"].items())
         cache = f" read; the rest is the cache of {profiles['cache_of']}" * bool(profiles["cache_of"])
@@ -99,7 +99,7 @@ def forgotten(removed: dict[str, int], unseen: list[str]) -> str:
 
 
 def _buckets(figures: dict[str, Any]) -> str:
-    split = f", {figures['buckets_split']:,} buckets of up to {figures['largest_split']:,} split"
+    split = f" (buckets split: {figures['buckets_split']:,}, the largest of {figures['largest_split']:,})"
     return f"{figures['bands']} bands of {figures['rows']}" + split * bool(figures["buckets_split"])
 
 

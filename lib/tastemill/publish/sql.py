@@ -57,7 +57,7 @@ def publish(editions: list[Edition], settings: SqlSettings) -> dict[str, str]:
     except (sa.exc.DBAPIError, engine.dialect.loaded_dbapi.Error) as error:
         said = " ".join(str(getattr(error, "orig", error)).split())[:500]
         raise StoreError(
-            f"SQL: {said.replace(url.password, '***') if url.password else said}\nNo row was changed."
+            f"SQL, database {url.database}: {said.replace(url.password, '***') if url.password else said}\nNo row was changed."
         ) from None
     return results
 
@@ -107,7 +107,7 @@ def _fitted(values: pa.Array, column: sa.Column) -> pa.Array:
         if len(changed):
             raise InputError(
                 f"{column} is {column.type}, and cannot hold {changed[0].as_py()!r} as it is. "
-                "Change its type. No row was changed."
+                "Change its type, or the map of columns. No row was changed."
             )
         return text.cast(pa.int64())
     return values

@@ -1,11 +1,13 @@
 """HBase's own Java client, in a JVM of its own, so that HBase's jars and Spark's never meet."""
 
 import contextlib
+import logging
 import os
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,7 @@ JVM_OPTIONS = [
     "-XX:+UseSerialGC",
     session.SHORT_RUN_JIT,
 ]
+CONNECT_SECONDS = 30
 THROWN = "xr"  # begins py4j's answer when it is a reference to an exception
 PROPERTIES = {  # where hbase-site.xml names none. HBase's defaults wait twenty minutes for a cluster that is down
     "hbase.client.retries.number": "8",
@@ -59,6 +62,7 @@ class Client:
             self.conf.set(key, value)
         self.connection = self.api.ConnectionFactory.createConnection(self.conf)
         self.admin = self.connection.getAdmin()
+        self.admin.listNamespaces()  # the first call that needs the master
 
     def name(self, table: str) -> Any:
         return self.hbase.TableName.valueOf(self.namespace, table)
@@ -109,6 +113,18 @@ def classpath(settings: HBaseSettings) -> str:
     return subprocess.run([command, "classpath"], stdout=subprocess.PIPE, text=True).stdout.strip().rpartition("\n")[2]
 
 
+def _within_deadline(gateway: Any, process: subprocess.Popen, settings: HBaseSettings) -> Client:
+    """HBase's retries are nested, and together take minutes to give up on a cluster that is down."""
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(Client, gateway, settings).result(CONNECT_SECONDS)
+        except TimeoutError:
+            logging.disable()  # py4j logs a traceback to the root logger when its JVM goes
+            process.kill()
+    logging.disable(logging.NOTSET)
+    raise StoreError(f"HBase did not answer in {CONNECT_SECONDS} s. Is it up, and is hbase.zookeeper.quorum right?")
+
+
 @contextlib.contextmanager
 def connected(settings: HBaseSettings) -> Iterator[Client]:
     session.require_java()
@@ -128,7 +144,7 @@ def connected(settings: HBaseSettings) -> Iterator[Client]:
         gateway = java_gateway.JavaGateway(gateway_parameters=parameters)
         gateway.set_gateway_client(_Line(gateway_parameters=parameters))
         try:
-            yield Client(gateway, settings)
+            yield _within_deadline(gateway, process, settings)
         finally:
             with contextlib.suppress(Py4JError):
                 gateway.shutdown()

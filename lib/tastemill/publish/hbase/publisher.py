@@ -66,4 +66,4 @@ def _load(hbase: client.Client, out: AnyPath, manifests: dict[str, manifest.Mani
 
 def _described(each: manifest.Manifest) -> str:
     cells = sum(file.cells for file in each.files.values())
-    return f"night of {each.day}, {cells:,} cells in {len(each.files):,} files for {len(each.splits) + 1:,} regions"
+    return f"night of {each.day}, cells: {cells:,}, files: {len(each.files):,}, regions: {len(each.splits) + 1:,}"

@@ -16,6 +16,7 @@ from tastemill.publish import keys
 
 POPULARITY_SECONDS = 300
 KEYS_PER_REQUEST = 1000
+LISTS = "similar_items", "basket_rules", "item_clusters", "recommendations"
 Ranked = list[tuple[str, float]]  # best first
 
 
@@ -52,7 +53,7 @@ class HBaseReader:
 
     def profiles(self, user_ids: Iterable[str], fallback: bool = False) -> dict[str, Profile | None]:
         """With `fallback`, a user with no category online gets the popular ones, and `is_fallback` says so."""
-        users, found = list(user_ids), {}
+        users, found = _listed(user_ids), {}
         tables = "category_preferences", "attribute_preferences", "predicted_categories"
         for user, levels, values, predicted in zip(users, *(self._rows(table, users) for table in tables), strict=True):
             attributes: dict[tuple[str, str], Ranked] = {}
@@ -77,7 +78,9 @@ class HBaseReader:
         return self.neighbours_of_many([item_id], table)[item_id]
 
     def neighbours_of_many(self, item_ids: Iterable[str], table: str = "similar_items") -> dict[str, Ranked]:
-        items = list(item_ids)
+        if table not in LISTS:
+            raise ValueError(f"table must be one of {', '.join(LISTS)}")
+        items = _listed(item_ids)
         return {item: row.get(keys.PLAIN_FAMILY, []) for item, row in zip(items, self._rows(table, items), strict=True)}
 
     def close(self) -> None:
@@ -109,11 +112,18 @@ class HBaseReader:
             if connection:
                 connection.close()
             if not old:
+                said = "it was never published" if "TableNotFound" in str(error) else str(error)[:300]
                 where = f"{self._options['host']}:{self._options['port']}"
-                raise StoreError(f"HBase at {where}, reading {table}: {str(error)[:300]}") from error
+                raise StoreError(f"HBase at {where}, reading {table}: {said}") from error
         finally:
             self._places.release()
         return self._ask(table, rows, may_reuse=False)
+
+
+def _listed(ids: Iterable[str]) -> list[str]:
+    if isinstance(ids, str):
+        raise TypeError("pass a list of ids, not one id")
+    return list(ids)
 
 
 def _by_family(row: dict[bytes, bytes]) -> dict[str, Ranked]:
