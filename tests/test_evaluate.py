@@ -96,6 +96,17 @@ def test_a_sweep_chooses_without_the_test_part(site):
     assert winner == {"similar": {"measure": "cosine", "top_n": best["settings"]["similar.top_n"]}}
 
 
+def test_a_department_that_is_also_a_leaf_is_not_judged(site):
+    rows = [
+        f"u{n},{item},2026-01-0{day}"
+        for n in range(3)
+        for item, day in (("soup,Food,Soup", 1), ("odd,Food,", 1), ("soup,Food,Soup", 2))
+    ]
+    file = site.file("log.csv", "\n".join(["user_id,item_id,department,category,date", *rows]))
+    assert means(evaluate(site, "--events", file), "next categories", "tastemill")["ndcg"] == 1
+    assert "from 2026-01-01 on" in site.command("evaluate", "--events", file, "--test", file, status=2)
+
+
 def test_refusals(site):
     assert "Pass --events" in site.command("evaluate", status=2)
     assert "similar.top_n=[20,100]" in site.command("evaluate", "--sweep", "similar.top_n=20", status=2)

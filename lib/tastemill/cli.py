@@ -3,6 +3,8 @@
 import datetime as dt
 import functools
 import json
+import logging
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,6 +18,8 @@ from tastemill.explore import lookup, results, text
 from tastemill.settings import CatalogSettings, Settings
 
 JOB_NAMES = ["similar", "clusters", "baskets", "profiles", "recommend"]
+MACHINE_FAULTS = "No space left on device|Disk quota exceeded|Read-only file system|Permission denied|OutOfMemoryError"
+INTACT = "The last good night is whole, and the command can be run again."
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -30,6 +34,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except HeldBack as error:
         click.echo(text.printable(str(error)), err=True)
         sys.exit(3)
+    except Exception as error:
+        if not (cause := re.search(MACHINE_FAULTS, str(error))):
+            raise
+        place = f" ({error.filename})" if isinstance(error, OSError) and error.filename else ""
+        click.echo(f"Error: {cause[0]}{place}. {INTACT}", err=True)
+        sys.exit(1)
 
 
 def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -40,7 +50,11 @@ def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
         if "sweeps" in options:
             assignments = [*assignments, *(f"evaluate.k={k}" for k in [options.pop("k")] if k)]
             options["sweeps"] = config.variants(file, assignments, options["sweeps"])
-        command(settings=config.load(file, assignments), **options)
+        logging.getLogger().addFilter(lambda record: "KeyboardInterrupt" not in record.getMessage())  # py4j's traceback
+        try:
+            command(settings=config.load(file, assignments), **options)
+        except KeyboardInterrupt:
+            raise click.ClickException(f"Interrupted. {INTACT}") from None
 
     return loaded
 
@@ -106,7 +120,7 @@ def show(kind: str, key: str, out: str, as_json: bool, settings: Settings) -> No
 @click.option("--events", metavar="PATH", callback=_path, help="The log. Default: the events stored in --out.")
 @click.option("--catalog", metavar="PATH", callback=_path, help="The items of --events.")
 @click.option("--test", metavar="PATH", callback=_path, help="Judge on these events, not on the log's last days.")
-@click.option("--out", metavar="DIR", callback=_path, help="The folder that `run` wrote. Nothing in it changes.")
+@click.option("--out", metavar="DIR", callback=_path, help="The folder that `run` wrote. Its results stay as they are.")
 @click.option("--date", metavar="DAY", callback=_day, help="The last day that is fitted on.")
 @click.option("--k", type=click.IntRange(1, 1000), help="The length of the lists. Default: evaluate.k, 10.")
 @click.option("--sweep", "sweeps", multiple=True, metavar="KEY=[A,B]", help="Values to compare; may be repeated.")

@@ -8,6 +8,7 @@ import operator
 import os
 import re
 import typing
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from pydantic import BaseModel, ValidationError
 from tastemill.errors import InputError
 from tastemill.settings import PRIVATE, Settings
 
+MAX_YAML_BYTES, MAX_YAML_DEPTH, MAX_YAML_ALIASES = 256 << 10, 20, 12
 SWEPT = ["similar", "recommend", "profiles", "identity"]
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -30,7 +32,7 @@ class _TextLoader(yaml.BaseLoader):
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         keys = [str(key.value) for key, _ in node.value]
-        if repeated := [key for key in keys if keys.count(key) > 1]:
+        if repeated := [key for key, count in Counter(keys).items() if count > 1]:
             raise yaml.MarkedYAMLError(problem=f"{repeated[0]!r} is given twice", problem_mark=node.start_mark)
         return {key: self.construct_object(value, deep) for key, (_, value) in zip(keys, node.value, strict=True)}
 
@@ -82,10 +84,24 @@ def fields(model: type[BaseModel], prefix: str = "") -> dict[str, Any]:
     return found
 
 
+def _loaded(text: str | bytes) -> Any:
+    """A few aliases of aliases can stand for more than memory holds."""
+    depth = aliases = 0
+    for event in yaml.parse(text, _TextLoader) if len(text) <= MAX_YAML_BYTES else ():
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if depth > MAX_YAML_DEPTH or aliases > MAX_YAML_ALIASES:
+            break
+        if isinstance(event, yaml.StreamEndEvent):
+            return yaml.load(text, _TextLoader)
+    limits = f"{MAX_YAML_BYTES >> 10} KB, {MAX_YAML_DEPTH} levels and {MAX_YAML_ALIASES} aliases"
+    raise InputError(f"The settings are over the limits for YAML: {limits}.")
+
+
 def _read(file: Path) -> dict[str, Any]:
     try:
         with file.open("rb") as stream:
-            tree = yaml.load(stream, _TextLoader) or {}
+            tree = _loaded(stream.read(MAX_YAML_BYTES + 1)) or {}
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the settings in {file}: {error}") from None
     if not isinstance(tree, dict):
@@ -100,7 +116,7 @@ def _value(key: str, text: str) -> Any:
     if text.endswith(":"):  # a prefix, not a mapping
         return text
     try:
-        return yaml.load(text, _TextLoader)
+        return _loaded(text)
     except yaml.YAMLError:
         return text
 

@@ -11,12 +11,13 @@ from pyspark import SparkContext
 SECONDS_BETWEEN_LOG_LINES = 20
 
 
+def say(text: str) -> None:
+    print("\r\x1b[K" * sys.stderr.isatty() + text, file=sys.stderr, flush=True)
+
+
 class Progress:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
-
-    def say(self, text: str) -> None:
-        print("\r\x1b[K" * sys.stderr.isatty() + text, file=sys.stderr, flush=True)
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -29,7 +30,7 @@ class Progress:
             done.set()
             ticker.join()
         self.seconds[name] = round(time.monotonic() - started, 1)
-        self.say(f"{name}: done in {self.seconds[name]} s")
+        say(f"{name}: done in {self.seconds[name]} s")
 
     def _tick(self, name: str, started: float, done: threading.Event) -> None:
         is_terminal = sys.stderr.isatty()

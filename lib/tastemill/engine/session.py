@@ -3,8 +3,10 @@
 import datetime as dt
 import os
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -87,6 +89,8 @@ def start(
     warnings.filterwarnings("ignore", message=".*pandas.*", module="pyspark")
     if not (spark := SparkSession.getActiveSession()):
         context = _context(options, out / LOGS if isinstance(out, Path) else None, short_run)
+        if threading.current_thread() is threading.main_thread():  # Spark's handler calls the JVM in mid-call
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         if configure:
             configure(context)
         spark = SparkSession(context)

@@ -16,13 +16,13 @@ from tastemill.jobs import profiles, recommend
 from tastemill.jobs.night import Request
 from tastemill.progress import Progress
 from tastemill.settings import Settings
-from tastemill.warehouse import commit, event_store
+from tastemill.warehouse import commit, event_store, hive
 
 Variant = tuple[dict[str, Any], Settings]  # the swept values, and all settings with them
 
 
 def evaluate(request: Request, test: str | None, settings: Settings, variants: list[Variant]) -> dict[str, Any]:
-    """Logs that are named are read into stores that go with the command. Nothing under OUT changes."""
+    """Logs that are named are read into stores that go with the command. No result or stored event changes."""
     progress, start_spark = Progress(), functools.partial(session.start, settings.spark_properties)
     with contextlib.ExitStack() as stack:
         if not (request.events or request.out) or (request.catalog and not request.events):
@@ -38,8 +38,9 @@ def evaluate(request: Request, test: str | None, settings: Settings, variants: l
         stack.enter_context(commit.writing(out))
         home, scratch = (commit.Commit(out).scratch if log else out), commit.Commit(out).scratch
         store = event_store.load(home)
+        configure = hive.Metastore(out, settings.hive).configure
         with progress.stage("start"):
-            spark = start_spark(out, short_run=nightly.is_short(log, store))
+            spark = start_spark(out, configure, nightly.is_short(log, store))
         with progress.stage("ingest"):
             counts = nightly.store_inputs(spark, home, store, log, catalog, None, settings) if log else {}
             given = _test_events(spark, scratch, later, store, settings) if later else None
@@ -82,4 +83,7 @@ def _test_events(
 ) -> DataFrame:
     store = event_store.Manifest(date_order=log.date_order, forgotten=log.forgotten)
     nightly.store_inputs(spark, home, store, given, None, None, settings, has_catalog=True)
+    for key in "timezone", "events.item_pattern":
+        if log.reading[key] != store.reading[key]:
+            raise InputError(f"The stored events were read with {key}={log.reading[key]}. Give --test the same.")
     return event_store.read(spark, home, store, list(store.days))

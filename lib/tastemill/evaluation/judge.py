@@ -77,7 +77,8 @@ class Judge:
             return users[names >= 0], names[names >= 0], rows[column].to_numpy()[names >= 0]
 
         users, cells = predictions.touched(later)
-        rights = self._numbers(later.user_ids)[users], _places(later.cell_names, everyone.leaves)[cells]
+        names = _places(later.cell_names, everyone.leaves)[cells]
+        rights = self._numbers(later.user_ids)[users[names >= 0]], names[names >= 0]
         (users, names, weights), ones = entries(own["category_preferences"], "weight"), np.ones(len(self._users))
         shares, offered, k = everyone.shares, everyone.shares > 0, self._k
         for method, lists in {
@@ -95,7 +96,7 @@ class Judge:
             again = metrics.sums(self._activity, users, np.isin(had, took).astype(float), is_in_tier)
             yield ("categories again", tier, "share"), again
 
-        is_new = ~np.isin(took, had)
+        is_new, k = ~np.isin(took, had), min(k, predictions.TOP_N)
         for method, lists in {
             OURS: metrics.top(k, entries(own["predicted_categories"], "score"), shares, 0 * ones),
             POPULARITY: metrics.top(k, (users, names, np.full(len(users), -np.inf)), everyone.users, ones),

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 
 from tastemill.errors import InputError
 from tastemill.evaluation.trial import Split
+from tastemill.inputs.columns import VISITOR_COLUMNS
 from tastemill.warehouse.event_store import Manifest
 
 FOLDS = 5
@@ -24,6 +25,14 @@ def choose(
     is_validation: bool,
 ) -> Split:
     """`given` is the content of --test."""
+    if given is not None and store.has_times:
+        fitted = events(store.days_between(None, date or dt.date.max))
+        if (
+            day := fitted.join(given, ["user_id", "item_id", "timestamp"], "left_semi")
+            .agg(F.min("day"))
+            .collect()[0][0]
+        ):
+            raise InputError(f"The log holds events of --test, from {day} on. Pass a --date before that.")
     if given is not None and not is_validation:
         return Split(
             date or (_bounds(store)[1] if store.has_times else None),
@@ -34,7 +43,10 @@ def choose(
     if not store.has_times:
         if date:
             raise InputError("--date needs a log with times (events.columns.timestamp).")
-        fold, number = F.pmod(F.xxhash64("user_id", "item_id"), F.lit(FOLDS)), int(is_validation and given is None)
+        fold, number = (
+            F.pmod(F.xxhash64(F.coalesce(*VISITOR_COLUMNS), "item_id"), F.lit(FOLDS)),
+            int(is_validation and given is None),
+        )
         later = events(list(store.days)).where(fold == number)
         return Split(
             None, fold > number, later, "judged on a random fifth of the (user, item) pairs, as the log has no times"

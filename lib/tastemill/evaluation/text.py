@@ -5,7 +5,9 @@ from typing import Any
 
 import yaml
 
+from tastemill.evaluation.judge import NEW_CATEGORIES
 from tastemill.explore.text import printable
+from tastemill.profiles import predictions
 
 
 def evaluation(result: dict[str, Any]) -> str:
@@ -23,9 +25,10 @@ def evaluation(result: dict[str, Any]) -> str:
     for task, methods in result["tasks"].items():
         names = list(dict.fromkeys(name for figures in methods.values() for name in figures))
         main = "ndcg" if "ndcg" in names else names[0]
+        length = min(k, predictions.TOP_N) if task == NEW_CATEGORIES else k
         lines += [
             "",
-            f"{task}{f' at {k}' * (main == 'ndcg')}: {max(m[main]['users'] for m in methods.values()):,} users",
+            f"{task}{f' at {length}' * (main == 'ndcg')}: {max(m[main]['users'] for m in methods.values()):,} users",
         ]
         lines += _aligned(
             [["", *names], *([method, *(_figure(own.get(n)) for n in names)] for method, own in methods.items())]

@@ -13,9 +13,11 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from tastemill.engine import parcels
+from tastemill.engine.arrays import mask
 from tastemill.engine.parcels import Parcel
 from tastemill.engine.paths import AnyPath
 from tastemill.evaluation import judge, metrics
+from tastemill.inputs.items import PATH_SEPARATOR
 from tastemill.jobs import profiles, recommend, visits
 from tastemill.jobs.night import Night, Request
 from tastemill.profiles import traits
@@ -70,7 +72,12 @@ def run(trial: Trial, with_items: bool, with_profiles: bool) -> dict[str, Any]:
 
 
 def _everyone(trial: Trial) -> judge.Everyone:
+    """A leaf that is also above others is left out, since its row in the profile holds their weight too."""
     leaves, users, popularity = trial.shared["leaves"]
+    below = popularity.filter(pc.field("level") > 1)["category"].combine_chunks()
+    parents = pc.list_element(pc.split_pattern(below, PATH_SEPARATOR, max_splits=1, reverse=True), 0)
+    is_lowest = ~mask(pc.is_in(leaves, parents))
+    leaves, users = leaves.filter(is_lowest), users[is_lowest]
     order = pc.sort_indices(leaves).to_numpy()
     shares = popularity["share"].take(pc.index_in(leaves, popularity["category"].combine_chunks())).fill_null(0)
     calibration = trial.shared["calibration"]

@@ -55,10 +55,9 @@ def signature(out: AnyPath, item_id: str) -> tuple[list[int], dict[str, Any]]:
 
 def _item(out: AnyPath, item_id: str, last: dt.date) -> dict[str, Any]:
     day = _latest(out, ITEM_TABLES, "similar", last)
-    own = _rows(out, tables.ITEMS, day, [item_id])
-    product_id = own[0]["product_id"] if own else item_id
-
     latest = functools.partial(_newest_rows, out, last)
+    own = latest(tables.ITEMS, [item_id])
+    product_id = own[0]["product_id"] if own else item_id
     similar, rules = (sorted(latest(table, [product_id]), key=lambda row: row["rank"]) for table in ITEM_TABLES[:2])
     cluster = latest(tables.ITEM_CLUSTERS, [row["cluster_id"] for row in latest(tables.ITEM_CLUSTERS, [product_id], 1)])
     if not (own or similar or rules or cluster):
@@ -69,7 +68,7 @@ def _item(out: AnyPath, item_id: str, last: dt.date) -> dict[str, Any]:
         del row["item_id"]
     lists = {"similar_item_id": similar, "with_item_id": rules, "item_id": cluster}
     named = [(row, row[key]) for key, rows in lists.items() for row in rows]
-    titles = {row["item_id"]: row["title"] for row in _rows(out, tables.ITEMS, day, [name for _, name in named])}
+    titles = {row["item_id"]: row["title"] for row in latest(tables.ITEMS, [name for _, name in named])}
     for row, name in named:
         row["title"] = titles.get(name)
     unknown: dict[str, Any] = {

@@ -22,7 +22,7 @@ INK, ACCENT = "#2f7fb8", "#d1651b"
 
 class Html(str):
     def _repr_html_(self) -> str:
-        return f'<style>{STYLE}</style><div class="tastemill">{self}</div>'
+        return f'<style>{STYLE}</style><div class="tastemill tex2jax_ignore mathjax_ignore">{self}</div>'
 
 
 class Bar(NamedTuple):

@@ -107,9 +107,8 @@ def _scores(results: Results) -> Html | None:
 def _gaps(results: Results) -> Html | None:
     if not len(gaps := repurchase_gaps(results)):
         return None
-    half_life = (_record_of(results, "category_preferences") or results.record)["settings"]["profiles"][
-        "half_life_days"
-    ]
+    record = _record_of(results, "category_preferences") or results.record
+    half_life = record["jobs"].get("profiles", record["settings"]["profiles"])["half_life_days"]
     width = int(np.ceil(max(np.percentile(gaps, 99), min(1.2 * half_life, 730)) / 40))
     counts, edges = np.histogram(np.minimum(gaps, 40 * width), np.arange(41) * width)
     advice = (

@@ -14,7 +14,7 @@ from tastemill.errors import InputError
 from tastemill.inputs import chunks, columns, ids, reader
 from tastemill.inputs.forgotten import Forgotten
 from tastemill.inputs.ingest import fingerprints
-from tastemill.inputs.sources import Source
+from tastemill.inputs.sources import Source, unchanged
 from tastemill.inputs.tally import Chunk, Reason, Tally
 from tastemill.settings import CatalogSettings
 from tastemill.warehouse import commit, event_store
@@ -46,8 +46,9 @@ def update(spark: SparkSession, change: Commit, given: reader.Input, settings: C
     def pick(header: Sequence[str]) -> dict[str, str]:
         return columns.pick_catalog(header, settings)
 
-    found = reader.sources_of(spark, given, settings, pick, change.scratch / "catalog-files")
-    kept, tally, found = reader.read(spark, found, pick, _clean)
+    with unchanged(given):
+        found = reader.sources_of(spark, given, settings, pick, change.scratch / "catalog-files")
+        kept, tally, found = reader.read(spark, found, pick, _clean)
     try:
         reader.keep_rejected(kept, tally, change, "catalog", settings, Forgotten())
         if not tally.used:

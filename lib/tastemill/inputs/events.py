@@ -13,7 +13,7 @@ from tastemill.inputs import actions, ids, times
 from tastemill.inputs.columns import DETAIL, ID_COLUMNS, VISITOR_COLUMNS
 from tastemill.inputs.forgotten import Forgotten
 from tastemill.inputs.sources import Source
-from tastemill.inputs.tally import Chunk, Reason, Tally
+from tastemill.inputs.tally import MAX_ID_BYTES, Chunk, Reason, Tally
 from tastemill.settings import EventSettings
 
 NO_DAY = -(10**6)  # stands for the day of an event without a time
@@ -68,6 +68,8 @@ def clean(rules: Rules, chunk: Chunk, source: Source, tally: Tally) -> pa.Table:
         chunk.drop(mask(events["item_id"].is_null()), Reason.NO_MATCH)
 
     chunk.drop(mask(events["item_id"].is_null()), Reason.NO_ITEM)
+    for name in events.keys() & {"item_id", *ID_COLUMNS}:
+        chunk.drop(mask(pc.greater(pc.binary_length(events[name]), MAX_ID_BYTES)), Reason.LONG_ID)
     if "action" in raw:
         chunk.drop(mask(pc.and_(events["action"].is_null(), written_actions.is_null())), Reason.NO_ACTION)
         chunk.drop(mask(events["action"].is_null()), Reason.UNMAPPED_ACTION, written_actions)

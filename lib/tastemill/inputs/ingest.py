@@ -14,7 +14,7 @@ from tastemill.engine import parcels
 from tastemill.errors import InputError
 from tastemill.inputs import actions, chunks, columns, events, reader, times
 from tastemill.inputs.forgotten import Forgotten
-from tastemill.inputs.sources import File, Pick, Source
+from tastemill.inputs.sources import File, Pick, Source, unchanged
 from tastemill.inputs.tally import Tally
 from tastemill.settings import Section, Settings
 from tastemill.warehouse import calibrations, event_store, nights, profile_cache
@@ -136,8 +136,9 @@ def _add(
     def pick(header: Sequence[str]) -> dict[str, str]:
         return columns.pick_events(header, settings.events, store.reading[DETAILS])
 
-    found = reader.sources_of(spark, unread, settings.events, pick, change.scratch / "event-files")
-    kept, tally, found = _read(spark, found, pick, store, settings)
+    with unchanged(unread):
+        found = reader.sources_of(spark, unread, settings.events, pick, change.scratch / "event-files")
+        kept, tally, found = _read(spark, found, pick, store, settings)
     try:
         _check_times(found, store)
         if not has_catalog and not store.days and found:

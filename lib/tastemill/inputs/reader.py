@@ -22,7 +22,7 @@ from tastemill.inputs.tally import Tally
 from tastemill.settings import FileSettings
 from tastemill.warehouse.commit import Commit
 
-TABLE_PREFIX = "table:"
+TABLE_PREFIX, LONG_LINE = "table:", "tastemill: long line in"
 Input = list[File] | str  # files, or the name of a table
 
 
@@ -111,7 +111,11 @@ def _through_spark(spark: SparkSession, kind: str, group: list[Source], convert:
     place = [F.input_file_name().alias("file"), F.input_file_block_start().alias("start")]
     if kind in ("text", "json"):
         objects = [F.from_json("value", "map<string, string>").alias("object")] if kind == "json" else []
-        rows = spark.read.text(uris).select(*place, F.col("value").cast("binary").alias("line"), *objects)
+        refusal = F.concat(F.lit(f"{LONG_LINE} "), F.input_file_name())
+        line = F.when(F.octet_length("value") <= sources.MAX_LINE_BYTES, F.col("value")).otherwise(
+            F.raise_error(refusal)
+        )
+        rows = spark.read.text(uris).select(*place, line.cast("binary").alias("line"), *objects)
     else:
         if kind == "table":
             rows = spark.table(group[0].name.removeprefix(TABLE_PREFIX))
@@ -142,6 +146,8 @@ def _naming_the_file() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if found := re.search(rf"{LONG_LINE} (\S+)", str(error)):
+            raise InputError(f"A line of {chunks.file_key(found[1])} is over the limit of 16 MB.") from None
         if not (failed := re.search(r"Encountered error while reading file (\S+?)\.?\s", str(error))):
             if "EOFException: Unexpected end of input stream" in str(error):  # Spark 3.5 does not name the file
                 raise InputError("A gzip file is cut short. `gzip -t` on the files will name it.") from None

@@ -28,6 +28,7 @@ from tastemill.settings import FileSettings
 Pick = Callable[[Sequence[str]], dict[str, str]]  # from a header to {column: its name there}
 
 HEAD_BYTES = 128 << 10
+MAX_LINE_BYTES, MAX_COLUMNS = 16 << 20, 1000
 LINES_ABOVE_HEADER = 30
 SEPARATORS = ",;\t|"
 GZIP = b"\x1f\x8b"
@@ -98,6 +99,20 @@ def list_files(pattern: AnyPath, out: AnyPath) -> list[File]:
     return list(found.values())
 
 
+@contextlib.contextmanager
+def unchanged(given: list[File] | str) -> Iterator[None]:
+    """A file that is being written may end in the middle of an id. That also explains any failure to read it."""
+    try:
+        yield
+    finally:
+        for file in given if isinstance(given, list) else ():
+            if not file.path.exists() or paths.size_and_version(file.path) != (file.size, file.version):
+                raise InputError(
+                    f"{file.path} changed while it was read. Nothing was stored. Run again when it is complete, or "
+                    "leave it out by a glob."
+                )
+
+
 def inspect(file: File, settings: FileSettings, pick: Pick, copy_to: AnyPath) -> Source | None:
     """None if the file is empty. One that Spark would skip or misread because of its name or encoding is copied."""
     try:
@@ -139,6 +154,10 @@ def _inspect(file: File, settings: FileSettings, pick: Pick) -> tuple[Source | N
     is_gzip = magic.startswith(GZIP)
     with _open(file.path, is_gzip) as stream:
         head = stream.read(HEAD_BYTES)
+        if len(head) == HEAD_BYTES and not re.search(rb"[\r\n]|^\s*\[", head):
+            rest = stream.read(MAX_LINE_BYTES)
+            if not (head.lstrip().startswith(b"{") and (len(rest) < MAX_LINE_BYTES or b"\n" in rest)):
+                raise InputError(f"The first line of {file.path} is over the limit: 128 KB for a header, else 16 MB.")
     if OTHER_FORMATS.match(head):
         raise InputError(
             f"{file.path} is a workbook, an archive or another format that tastemill does not read. "
@@ -157,7 +176,10 @@ def _inspect(file: File, settings: FileSettings, pick: Pick) -> tuple[Source | N
         raise InputError(f"{file.path} is one JSON array. Write one object a line (JSON Lines), as `jq -c '.[]'` does.")
     if text.lstrip().startswith("{") or 2 * sum(line.startswith('{"') for line in lines) >= len(lines):
         return _json(source, lines, pick), is_gzip
-    return _delimited(source, lines[:LINES_ABOVE_HEADER], settings.names, pick), is_gzip
+    source = _delimited(source, lines[:LINES_ABOVE_HEADER], settings.names, pick)
+    if len(source.header) > MAX_COLUMNS:
+        raise InputError(f"{file.path} has {len(source.header):,} columns, and the limit for text is {MAX_COLUMNS:,}.")
+    return source, is_gzip
 
 
 def plain_columns(schema: pa.Schema) -> list[str]:

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from tastemill.errors import InputError
 
+MAX_ID_BYTES = 8192
+
 
 class Reason(enum.Enum):
     """Why a row was not used. One with advice rejects the row; one without sets it aside."""
@@ -26,6 +28,7 @@ class Reason(enum.Enum):
     FIELD_COUNT = "wrong field count", "Quote fields that hold the separator, or correct {section}.names."
     BAD_JSON = "not a JSON object", "Write one whole object on each line."
     NO_ITEM = "no item id", "Set {section}.columns.item_id if the ids are in another column."
+    LONG_ID = f"an id of over {MAX_ID_BYTES:,} bytes", "Check {section}.columns, or shorten it by events.item_pattern."
     UNMAPPED_ACTION = "unmapped action", "Set events.actions.{value}=view (or favourite, cart, purchase, ignore)."
     NO_ACTION = "empty action", "Set events.actions.empty=view (or favourite, cart, purchase, ignore)."
     BAD_QUANTITY = "unreadable quantity", "Set events.columns.quantity to another column, or to null."

@@ -11,7 +11,7 @@ from tastemill.jobs.night import Night
 from tastemill.warehouse import nights, tables
 from tastemill.warehouse.tables import EXCLUDED_VISITORS
 
-LEAVING_OUT = [tables.SIMILAR_ITEMS, tables.ITEM_CLUSTERS, tables.BASKET_RULES, tables.RECOMMENDATIONS]
+LEAVING_OUT = [tables.SIMILAR_ITEMS, tables.ITEM_CLUSTERS, tables.BASKET_RULES]
 
 
 def write(night: Night) -> None:

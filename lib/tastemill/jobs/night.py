@@ -171,12 +171,18 @@ class Night:
         return [file for file in written if file.group not in by_name]
 
     def commit(self, record: dict[str, Any]) -> None:
-        """The record is put in place last. It keeps what earlier runs of this night said of other jobs."""
+        """The record is put in place last. It keeps what earlier runs of this night said of other jobs and inputs."""
         path = self.out / nights.record(self.day)
         earlier = commit.read_json(path) if path.exists() else {}
-        merged = record | {key: earlier.get(key, {}) | record[key] for key in ("jobs", "tables", "figures")}
+        merged = record | {key: earlier.get(key, {}) | record[key] for key in ("jobs", "tables", "figures", "seconds")}
+        for source in "events", "catalog":
+            if "read" in earlier.get(source, {}) and "read" not in record.get(source, {}):
+                merged[source] = record.get(source, {}) | earlier[source]
         if earlier.get("jobs", {}).keys() - record["jobs"].keys():
-            merged["checks"] = record["checks"] | {"forced": earlier["checks"]["forced"] | record["checks"]["forced"]}
+            before, now = earlier["checks"], record["checks"]
+            forced = before["forced"] | now["forced"]
+            passed = [name for name in dict.fromkeys(before["passed"] + now["passed"]) if name not in forced]
+            merged["checks"] = {"passed": passed, "forced": forced}
         commit.write_json(self.change.stage(nights.record(self.day)), merged)
         self.change.apply()
 

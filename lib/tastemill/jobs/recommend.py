@@ -54,7 +54,7 @@ def task_count_of(night: Night) -> int:
 
 def inputs(night: Night, tasks: int) -> tuple[DataFrame, Recipe]:
     """The lists are found anew, exactly, so that the result does not depend on which jobs ran before."""
-    settings, gathered = night.settings, visits.by_visitor(night, RECOMMENDATIONS)
+    settings, gathered = night.settings, visits.by_visitor(night, None)
     find = functools.partial(
         blocks.neighbours, blocks.scoring(settings.similar, gathered.census.visitors), settings.similar.top_n
     )

@@ -3,12 +3,15 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from tastemill import progress
 from tastemill.engine import parcels
 from tastemill.inputs import items
 from tastemill.inputs.columns import VISITOR_COLUMNS
 from tastemill.jobs.night import Night
 from tastemill.similarity import plan
 from tastemill.warehouse.tables import Table
+
+PAIRS_PER_CORE_SECOND = 100_000_000
 
 
 def lacks(night: Night) -> str | None:
@@ -23,7 +26,7 @@ def lacks_window(night: Night, section: str) -> str | None:
     return None
 
 
-def by_visitor(night: Night, table: Table) -> plan.Gathered:
+def by_visitor(night: Night, table: Table | None) -> plan.Gathered:
     """Under the `similar` settings. Gathered once a night; whoever is left out is listed for `table`."""
     if "visits" not in night.shared:
         settings, heavy = night.settings.similar, None
@@ -34,8 +37,9 @@ def by_visitor(night: Night, table: Table) -> plan.Gathered:
             events = events.join(heavy, "user_id", "left_anti")
         night.shared["visits"] = gather(night, events, days, VISITOR_COLUMNS, settings.max_items_per_visitor), heavy
     gathered, heavy = night.shared["visits"]
-    leave_out(night, table, gathered, "crawler")
-    if heavy is not None:
+    if table:
+        leave_out(night, table, gathered, "crawler")
+    if table and heavy is not None:
         reason = F.format_string(f"buyer with %d purchases: left out of {table.name}", "count")
         night.left_out[table.name].append(
             parcels.of(heavy.select(F.lit("user"), "user_id", reason).toDF("kind", "id", "reason"))
@@ -52,6 +56,10 @@ def gather(night: Night, events: DataFrame, days: list[str], keys: list[str], ma
     visits = events.select(owner.alias("visitor"), "item_id").dropna()
     gathered = plan.gather(visits, night.store.rows(days), withdrawn, max_items, night.settings.engine)
     night.cleanup.callback(gathered.kept.unpersist)
+    pairs, cores = gathered.census.pairs, night.spark.sparkContext.defaultParallelism
+    if pairs >= PAIRS_PER_CORE_SECOND:
+        seconds = pairs / PAIRS_PER_CORE_SECOND / cores
+        progress.say(f"an exact search counts {pairs / 1e6:,.0f}M pairs: roughly {seconds:,.0f} s on {cores} cores")
     return gathered
 
 

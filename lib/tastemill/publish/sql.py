@@ -56,9 +56,8 @@ def publish(editions: list[Edition], settings: SqlSettings) -> dict[str, str]:
             connection.commit()
     except (sa.exc.DBAPIError, engine.dialect.loaded_dbapi.Error) as error:
         said = " ".join(str(getattr(error, "orig", error)).split())[:500]
-        raise StoreError(
-            f"SQL, database {url.database}: {said.replace(url.password, '***') if url.password else said}\nNo row was changed."
-        ) from None
+        said = said.replace(url.password, "***") if url.password else said
+        raise StoreError(f"SQL, database {url.database}: {said}\nNo row was changed.") from None
     return results
 
 
