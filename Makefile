@@ -25,6 +25,7 @@ bench: java .venv/installed-bench .hbase/jars
 	$(BIN)/python benchmarks/profiles.py
 	$(BIN)/python benchmarks/lsh_and_baskets.py
 	$(BIN)/python benchmarks/publish.py
+	$(BIN)/python benchmarks/night.py
 
 hbase: java .venv/installed .hbase/jars
 	@$(BIN)/python tests/servers.py

@@ -85,16 +85,17 @@ def store_inputs(
 
 def _run_jobs(night: Night, chosen: list[str], progress: Progress) -> dict[str, Any]:
     gate, results = Gate(night), {}
-    with parcels.spooling(night.spark, night.change.scratch / "spool"), night.cleanup:
+    with night.cleanup:
         with progress.stage("prepare"):
             _ = night.has_items and night.items
             gate.check_inputs()
             _ = night.links
         for job in chosen:
-            with progress.stage(job):
+            with progress.stage(job), night.spooling():
                 results[job] = JOBS[job].run(night)
                 gate.check_tables(job, results[job]["events"])
-        exclusions.write(night)
+        with night.spooling():
+            exclusions.write(night)
     rows = {table: figures["rows"] for table, figures in night.figures.items()}
     return {"jobs": results, "tables": rows, "checks": gate.record, "figures": night.figures}
 

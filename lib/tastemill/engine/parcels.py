@@ -64,19 +64,18 @@ class _Spooled(NamedTuple):
 
 
 @contextlib.contextmanager
-def spooling(spark: SparkSession, folder: paths.AnyPath) -> Iterator[None]:
-    """Use `folder` as the spool, if all tasks run on its machine. Parcels made in here are void afterwards."""
+def spooling(spark: SparkSession, folder: paths.AnyPath, until: contextlib.ExitStack | None = None) -> Iterator[None]:
+    """Use `folder` as the spool, if all tasks run on its machine. Its parcels are void afterwards, or `until` ends."""
     context = spark.sparkContext
     if not (isinstance(folder, Path) and str(context.master).partition("[")[0] == "local"):
         yield
         return
     folder.mkdir(parents=True)
-    context.setLocalProperty(SPOOL, str(folder))
-    try:
+    with contextlib.ExitStack() as stack:
+        (until or stack).callback(shutil.rmtree, folder, ignore_errors=True)
+        stack.callback(context.setLocalProperty, SPOOL, context.getLocalProperty(SPOOL))  # type: ignore[arg-type]
+        context.setLocalProperty(SPOOL, str(folder))
         yield
-    finally:
-        context.setLocalProperty(SPOOL, None)  # type: ignore[arg-type]
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def is_spooling(spark: SparkSession) -> bool:
@@ -160,11 +159,13 @@ def scatter(rows: pa.Table | pa.RecordBatch, addresses: NDArray, count: int) -> 
 def _cut(parcels: Iterable[Parcel]) -> Iterator[pa.RecordBatch]:
     task = TaskContext.get()
     assert task
+    last_content = object()
     for number, (address, content, turn) in enumerate(parcels):
         if address != REPORT and (spool := task.getLocalProperty(SPOOL)):
-            with open(f"{spool}/{task.taskAttemptId()}-{uuid.uuid4().hex}", "wb") as file:
-                pickle.dump(content, file, protocol=5)
-            content = _Spooled(file.name)
+            if content is not last_content:  # one file serves a run of addresses
+                with open(f"{spool}/{uuid.uuid4().hex}", "wb") as file:
+                    pickle.dump(content, file, protocol=5)
+            last_content, content = content, _Spooled(file.name)
         data = memoryview(pickle.dumps(content, protocol=5))
         pieces = -(-len(data) // PIECE_BYTES)
         for first in range(0, pieces, PIECES_PER_BATCH):

@@ -49,7 +49,7 @@ class Trial(Night):
 
 def run(trial: Trial, with_items: bool, with_profiles: bool) -> dict[str, Any]:
     """By task, method and metric."""
-    with parcels.spooling(trial.spark, trial.scratch("spool")), trial.cleanup:
+    with trial.spooling(), trial.cleanup:
         tasks = recommend.task_count_of(trial) * (recommend.LIGHTER_BY if with_profiles else 1)
         sent, recipe = recommend.inputs(trial, tasks) if with_items else (recommend.history(trial, tasks), None)
         later, everyone = trial.linked(trial.split.later).dropna(subset="user_id"), None

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
-from tastemill.engine import parquet, paths
+from tastemill.engine import parcels, parquet, paths
 from tastemill.engine.parcels import Rows
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
@@ -129,6 +129,9 @@ class Night:
 
     def scratch(self, name: str) -> AnyPath:
         return self.change.scratch / f"{name}-{uuid.uuid4().hex[:6]}"
+
+    def spooling(self, for_the_night: bool = False) -> contextlib.AbstractContextManager:
+        return parcels.spooling(self.spark, self.scratch("spool"), self.cleanup if for_the_night else None)
 
     def saved(self, name: str, rows: DataFrame) -> DataFrame:
         """Computed once and read back, so that Spark knows its size when it plans a join."""

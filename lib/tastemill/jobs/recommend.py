@@ -60,8 +60,8 @@ def inputs(night: Night, tasks: int) -> tuple[DataFrame, Recipe]:
     )
 
     def to_all(*met: Any) -> Iterator[Parcel]:
-        found = find(*met)
-        return (Parcel(task, (NEIGHBOURS, found)) for task in range(tasks))
+        found = NEIGHBOURS, find(*met)
+        return (Parcel(task, found) for task in range(tasks))
 
     lists = parcels.relay(*plan.search(gathered, settings.similar.top_n, to_all))
     recipe = Recipe(gathered.census.visitors, settings.recommend.scoring, settings.profiles.half_life_days)

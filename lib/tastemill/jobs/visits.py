@@ -54,7 +54,8 @@ def gather(night: Night, events: DataFrame, days: list[str], keys: list[str], ma
         withdrawn = night.items.where("withdrawn").select(F.col("product_id").alias("item_id"))
     owner = F.coalesce(*(_with_kind(name) for name in keys if name in night.store.columns))
     visits = events.select(owner.alias("visitor"), "item_id").dropna()
-    gathered = plan.gather(visits, night.store.rows(days), withdrawn, max_items, night.settings.engine)
+    with night.spooling(for_the_night=True):
+        gathered = plan.gather(visits, night.store.rows(days), withdrawn, max_items, night.settings.engine)
     night.cleanup.callback(gathered.kept.unpersist)
     pairs, cores = gathered.census.pairs, night.spark.sparkContext.defaultParallelism
     if pairs >= PAIRS_PER_CORE_SECOND:

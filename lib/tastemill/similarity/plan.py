@@ -92,9 +92,9 @@ def search(gathered: Gathered, top_n: int, find: Find, sent: Callable[[Make], Da
     shares = math.ceil(max(1, for_cores, gathered.item_count * top_n / NEIGHBOURS_PER_TASK) / block_count)
 
     def spread(number: int, block: blocks.Block) -> Iterator[Parcel]:
-        for task in range(block_count * shares):
-            is_own = task // shares == number
-            yield Parcel(task, block if is_own else block.for_others(), turn=int(not is_own))
+        own, lighter = range(number * shares, (number + 1) * shares), block.for_others()
+        yield from (Parcel(task, block) for task in own)
+        yield from (Parcel(task, lighter, turn=1) for task in range(block_count * shares) if task not in own)
 
     def meet(task: int, received: Iterator[blocks.Block]) -> Iterable[Any]:
         own = next(received)

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from py4j import java_gateway
-from py4j.protocol import Py4JError
 from pyspark.find_spark_home import _find_spark_home
 
 from tastemill.engine import session
@@ -142,11 +141,11 @@ def connected(settings: HBaseSettings) -> Iterator[Client]:
         )
         parameters = java_gateway.GatewayParameters(port=port, auth_token=token)
         gateway = java_gateway.JavaGateway(gateway_parameters=parameters)
-        gateway.set_gateway_client(_Line(gateway_parameters=parameters))
+        gateway.set_gateway_client(line := _Line(gateway_parameters=parameters))
         try:
             yield _within_deadline(gateway, process, settings)
         finally:
-            with contextlib.suppress(Py4JError):
-                gateway.shutdown()
+            line.is_connected = False  # or each Java object that Python frees later would call the JVM
+            line.close()
             process.kill()
             process.wait()
