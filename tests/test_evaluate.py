@@ -39,7 +39,10 @@ def test_figures_equal_an_oracle_and_the_later_part_does_not_leak(site):
     before = {file: file.stat().st_mtime for file in site.out.rglob("*") if file.is_file()}
     result = evaluate(site, "--set", "engine.rows_per_task=100")
     assert before == {file: file.stat().st_mtime for file in site.out.rglob("*") if file.is_file()}
-    assert result["split"] == "fitted up to 2026-01-16, judged on 2026-01-17 to 2026-01-20"
+    assert (
+        result["split"]
+        == f"fitted on {len(EARLIER)} events up to 2026-01-16, judged on {len(LATER)} from 2026-01-17 to 2026-01-20"
+    )
 
     def expected(table, name, order, rights):
         ranked = sorted(site.table(table), key=order)
@@ -96,11 +99,11 @@ def test_a_sweep_chooses_without_the_test_part(site):
     assert winner == {"similar": {"measure": "cosine", "top_n": best["settings"]["similar.top_n"]}}
 
 
-def test_a_department_that_is_also_a_leaf_is_not_judged(site):
+def test_a_department_that_is_also_a_leaf_is_not_judged_and_a_new_item_is(site):
     rows = [
         f"u{n},{item},2026-01-0{day}"
         for n in range(3)
-        for item, day in (("soup,Food,Soup", 1), ("odd,Food,", 1), ("soup,Food,Soup", 2))
+        for item, day in (("soup,Food,Soup", 1), ("odd,Food,", 1), ("new,Food,Soup", 2))
     ]
     file = site.file("log.csv", "\n".join(["user_id,item_id,department,category,date", *rows]))
     assert means(evaluate(site, "--events", file), "next categories", "tastemill")["ndcg"] == 1

@@ -12,6 +12,7 @@ from tastemill.engine import paths, session
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.evaluation import judge, splits, trial
+from tastemill.inputs.ingest import DETAILS
 from tastemill.jobs import profiles, recommend
 from tastemill.jobs.night import Request
 from tastemill.progress import Progress
@@ -82,7 +83,7 @@ def _test_events(
     spark: SparkSession, home: AnyPath, given: Any, log: event_store.Manifest, settings: Settings
 ) -> DataFrame:
     store = event_store.Manifest(date_order=log.date_order, forgotten=log.forgotten)
-    nightly.store_inputs(spark, home, store, given, None, None, settings, has_catalog=True)
+    nightly.store_inputs(spark, home, store, given, None, None, settings, has_catalog=not log.reading[DETAILS])
     for key in "timezone", "events.item_pattern":
         if log.reading[key] != store.reading[key]:
             raise InputError(f"The stored events were read with {key}={log.reading[key]}. Give --test the same.")

@@ -16,7 +16,7 @@ from tastemill.profiles import attributes, categories, facets, predictions
 from tastemill.profiles.state import State
 from tastemill.similarity import recommend
 
-OURS, POPULARITY, BLEND = "tastemill", "popularity", "with 30 x share"
+OURS, POPULARITY, BLEND = "tastemill", "popularity", "+ 30 x popularity"
 ITEMS, NEXT_CATEGORIES, NEXT_VALUES, NEW_CATEGORIES = (
     "items",
     "next categories",

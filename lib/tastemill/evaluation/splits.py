@@ -53,7 +53,7 @@ def choose(
         )
 
     first, last = _bounds(store)
-    length = dt.timedelta(test_days or max(1, min(MOST_TEST_DAYS, ((last - first).days + 1) // FOLDS)))
+    length = dt.timedelta(test_days or max(1, min(MOST_TEST_DAYS, len(store.days) // FOLDS)))
     cut = (date or (last if given is not None else last - length)) - length * is_validation
     days = store.days_between(cut + dt.timedelta(1), cut + length)
     if cut < first or not days:
@@ -61,7 +61,10 @@ def choose(
             f"The log runs from {first} to {last}, so there is nothing to fit on up to {cut}, or to judge in "
             f"the {length.days} days after it. Change --date or evaluate.test_days, or pass --test."
         )
-    return Split(cut, F.lit(True), events(days), f"fitted up to {cut}, judged on {days[0]} to {days[-1]}")
+    fitted = f"fitted on {store.rows(store.days_between(None, cut)):,} events up to {cut}"
+    return Split(
+        cut, F.lit(True), events(days), f"{fitted}, judged on {store.rows(days):,} from {days[0]} to {days[-1]}"
+    )
 
 
 def _bounds(store: Manifest) -> tuple[dt.date, dt.date]:

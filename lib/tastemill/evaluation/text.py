@@ -5,9 +5,11 @@ from typing import Any
 
 import yaml
 
-from tastemill.evaluation.judge import NEW_CATEGORIES
+from tastemill.evaluation.judge import ITEMS, NEW_CATEGORIES, OURS, POPULARITY
 from tastemill.explore.text import printable
 from tastemill.profiles import predictions
+
+FEW_USERS = 30
 
 
 def evaluation(result: dict[str, Any]) -> str:
@@ -38,11 +40,24 @@ def evaluation(result: dict[str, Any]) -> str:
             counts = {band: f"{figure['users']:,}" for band, figure in next(iter(bands.values())).items()}
             rows = [[f"  {method}", *(_figure(own[band]) for band in counts)] for method, own in bands.items()]
             lines += _aligned([["ndcg by earlier items", *counts], ["  users", *counts.values()], *rows])
+            lines += _verdict(methods[OURS]["ndcg"], methods[POPULARITY]["ndcg"], task)
     if result["profiles_lack"]:
         lines += ["", f"Profiles were not judged: the input lacks {result['profiles_lack']}."]
     if sweep:
+        best, *others = sorted((tried["ndcg"] for tried in sweep["tried"]), key=lambda figure: -figure["mean"])
+        if others and best["mean"] - others[0]["mean"] <= (best["margin"] or 1):
+            lines += ["", "The winner leads by less than its interval, so the runner-up may be as good."]
         lines += ["", "# The winning settings, for --config", yaml.safe_dump(sweep["config"]).strip()]
     return printable("\n".join(lines))
+
+
+def _verdict(ours: dict[str, Any], popularity: dict[str, Any], task: str) -> list[str]:
+    if ours["users"] < FEW_USERS:
+        return ["  Too few users to tell. Look at the split, and change --date or evaluate.test_days."]
+    if ours["mean"] > popularity["mean"]:
+        return []
+    advice = " On a sparse log, sweep similar.min_shared, similar.shrinkage and similar.measure." * (task == ITEMS)
+    return [f"  Popularity does at least as well.{advice}"]
 
 
 def _figure(figure: dict[str, Any] | None) -> str:

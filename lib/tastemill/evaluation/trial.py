@@ -17,7 +17,7 @@ from tastemill.engine.arrays import mask
 from tastemill.engine.parcels import Parcel
 from tastemill.engine.paths import AnyPath
 from tastemill.evaluation import judge, metrics
-from tastemill.inputs.items import PATH_SEPARATOR
+from tastemill.inputs import items
 from tastemill.jobs import profiles, recommend, visits
 from tastemill.jobs.night import Night, Request
 from tastemill.profiles import traits
@@ -60,7 +60,7 @@ def run(trial: Trial, with_items: bool, with_profiles: bool) -> dict[str, Any]:
                 sent = sent.union(parcels.by_key(rows, "user_id", tasks, label=table.name))
             everyone = trial.spark.sparkContext.broadcast(_everyone(trial))
             trial.cleanup.callback(everyone.destroy)
-            known = traits.traits(trial.items, everyone.value.attributes, trial.shared["calibration"].bands)
+            known = traits.traits(_later_items(trial), everyone.value.attributes, trial.shared["calibration"].bands)
             later = later.join(known, "item_id", "left")
         later = visits.as_products(trial, later).withColumn(
             "age", F.coalesce(F.datediff(F.current_date(), "day") + 2, F.lit(0))
@@ -71,11 +71,20 @@ def run(trial: Trial, with_items: bool, with_profiles: bool) -> dict[str, Any]:
         return _figures(parcels.reports(parcels.relay(sent, score)))
 
 
+def _later_items(trial: Trial) -> DataFrame:
+    """For the right answers alone. With no catalog, an item that is new in the later part is described by that."""
+    later, described = trial.split.later, trial.described
+    if trial.catalog or not set(trial.store.columns) <= set(later.columns):
+        return trial.items
+    new = items.items(items.catalog_of_events(later, described), described, trial.settings.catalog.separator)
+    return trial.items.union(new.join(trial.items, "item_id", "left_anti"))
+
+
 def _everyone(trial: Trial) -> judge.Everyone:
     """A leaf that is also above others is left out, since its row in the profile holds their weight too."""
     leaves, users, popularity = trial.shared["leaves"]
     below = popularity.filter(pc.field("level") > 1)["category"].combine_chunks()
-    parents = pc.list_element(pc.split_pattern(below, PATH_SEPARATOR, max_splits=1, reverse=True), 0)
+    parents = pc.list_element(pc.split_pattern(below, items.PATH_SEPARATOR, max_splits=1, reverse=True), 0)
     is_lowest = ~mask(pc.is_in(leaves, parents))
     leaves, users = leaves.filter(is_lowest), users[is_lowest]
     order = pc.sort_indices(leaves).to_numpy()

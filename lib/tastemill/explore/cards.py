@@ -15,7 +15,16 @@ def item(found: dict[str, Any], limit: int = ROWS_SHOWN) -> Html:
     rules = [(name(row, "with_item_id"), Bar(row["confidence"]), row["lift"]) for row in found["basket_rules"]]
     members = [[name(row, "item_id")] for row in found["item_clusters"]]
     return join(
-        tag("h3", " · ".join([name(found, "item_id"), *found["categories"][-1:], *["withdrawn"] * found["withdrawn"]])),
+        tag(
+            "h3",
+            " · ".join(
+                [
+                    name(found, "item_id"),
+                    *(f"in {path}" for path in found["categories"][-1:]),
+                    *["withdrawn"] * found["withdrawn"],
+                ]
+            ),
+        ),
         table(["Similar item", "Score", "Shared visitors"], similar[:limit]),
         table(["In a basket with", "Confidence", "Lift"], rules[:limit]),
         table([f"Its cluster of {len(members):,}"], members[:limit]),

@@ -64,10 +64,12 @@ class Results:
 
     def parts(self, table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """One file at a time, for tables too large to hold."""
-        for file in nights.data_files(self._folder(table)):
+        folder, schema = self._folder(table), next(each.schema for each in tables.ALL if each.name == table)
+        if unknown := set(columns or ()) - set(schema.names):
+            raise InputError(f"{table} has no column {min(unknown)!r}, but {', '.join(schema.names)}.")
+        for file in nights.data_files(folder):
             with file.open("rb") as stream:
                 rows = pq.ParquetFile(stream).read(columns)
-            schema = next(each.schema for each in tables.ALL if each.name == table)
             yield rows.cast(pa.schema(map(schema.field, rows.column_names)))
 
     def item(self, item_id: str) -> Found:
