@@ -61,9 +61,9 @@ def choose(
             f"The log runs from {first} to {last}, so there is nothing to fit on up to {cut}, or to judge in "
             f"the {length.days} days after it. Change --date or evaluate.test_days, or pass --test."
         )
-    fitted = f"fitted on {store.rows(store.days_between(None, cut)):,} events up to {cut}"
+    before = f"fitted on {store.rows(store.days_between(None, cut)):,} events up to {cut}"
     return Split(
-        cut, F.lit(True), events(days), f"{fitted}, judged on {store.rows(days):,} from {days[0]} to {days[-1]}"
+        cut, F.lit(True), events(days), f"{before}, judged on {store.rows(days):,} from {days[0]} to {days[-1]}"
     )
 
 
