@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := $(BIN)/python $(PIP_INSTALL) --editable
+ENVIRONMENT ?= dist/environment.tar.gz
 
-.PHONY: setup demo test lint docs bench hbase java
+.PHONY: setup demo test lint docs bench environment hbase java
 
 setup: .venv/installed
 
@@ -26,6 +28,16 @@ bench: java .venv/installed-bench .hbase/jars
 	$(BIN)/python benchmarks/lsh_and_baskets.py
 	$(BIN)/python benchmarks/publish.py
 	$(BIN)/python benchmarks/night.py
+
+# For spark-submit --archives. Spark brings its own pyspark to the executors.
+environment:
+	mkdir -p "$(dir $(ENVIRONMENT))"
+	folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && \
+	  mkdir "$$folder/source" && cp -R lib pyproject.toml setup.py README.md "$$folder/source" && \
+	  $(PYTHON) -m venv "$$folder/venv" && \
+	  "$$folder/venv/bin/python" $(PIP_INSTALL) --no-compile "$$folder/source[redis]" && \
+	  "$$folder/venv/bin/python" -m pip uninstall --quiet --yes pyspark py4j pip && \
+	  tar -cf - -C "$$folder/venv" . | gzip -1 > "$(ENVIRONMENT)"
 
 hbase: java .venv/installed .hbase/jars
 	@$(BIN)/python tests/servers.py

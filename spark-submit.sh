@@ -37,8 +37,17 @@ fi
 command -v "${JAVA_HOME:+$JAVA_HOME/bin/}java" > /dev/null ||
     refuse "No Java found. Spark needs Java 17 or later: \`apt install default-jre-headless\` or \`brew install openjdk@17\`."
 
-# The checkout's own environment has the package, with its compiled kernels. Any other Python is sent a zip.
-if [[ -z ${PYSPARK_PYTHON:-} && ${spark_options[*]:-} != *pyspark.python* && -x $root/.venv/bin/tastemill ]]; then
+# The checkout's environment and the archive of `make environment` have the package. Any other Python is sent a zip.
+given="${spark_options[*]:-} " chosen=${PYSPARK_PYTHON:-}
+[[ $given != *pyspark.python* ]] || chosen=yes
+if [[ -z $chosen && $given == *'#environment'[\ ,]* ]]; then
+    export PYSPARK_PYTHON=./environment/bin/python
+    if [[ $given == *deploy-mode[\ =]cluster* ]]; then
+        spark_options+=(--conf "spark.pyspark.python=$PYSPARK_PYTHON")
+    else
+        export PYSPARK_DRIVER_PYTHON=${PYSPARK_DRIVER_PYTHON:-$root/.venv/bin/python}
+    fi
+elif [[ -z $chosen && -x $root/.venv/bin/tastemill ]]; then
     export PYSPARK_PYTHON=$root/.venv/bin/python
 else
     scratch=$(mktemp -d)

@@ -5,10 +5,12 @@ self-join  exact Jaccard top-20 as Spark recommenders usually get it
 mllib      MLlib's MinHashLSH join with five tables, then top-20
 fp-growth  MLlib's FPGrowth, then each item's 20 most confident rules; basket-script does the same in DuckDB
 script     DuckDB and similaripy on one machine, no Spark
+api-spark, api-pandas  our own Python API, as such a team would call it
 """
 
 import os
 import sys
+from pathlib import Path
 
 TOP_N, MIN_SUPPORT = 20, 0.005
 
@@ -26,7 +28,24 @@ def spark_session(**extra):
 
 
 def floor(events, out):
-    spark_session().read.parquet(events).groupBy("user_id", "item_id").count().write.parquet(out)
+    kind = next(Path(events).rglob("*.*")).name.split(".")[1].removesuffix("l")
+    reader = spark_session().read.format(kind).options(header=True, recursiveFileLookup=True)
+    reader = reader.schema("user_id string, session_id string, item_id string") if kind != "parquet" else reader
+    reader.load(events).groupBy("user_id", "item_id").count().write.parquet(out)
+
+
+def api_spark(events, out):
+    import tastemill
+
+    tastemill.similar_items(spark_session().read.parquet(events)).write.parquet(out)
+
+
+def api_pandas(events, out):
+    import pandas as pd
+
+    import tastemill
+
+    tastemill.similar_items(pd.read_parquet(events, columns=["user_id", "item_id"])).to_parquet(out)
 
 
 def self_join(events, out):

@@ -33,6 +33,7 @@ from tastemill.warehouse.tables import SIMILAR_ITEMS
 sys.path.append(str(ROOT / "tests"))
 import servers
 
+os.environ |= {f"TASTEMILL_{store}_PASSWORD": servers.PASSWORD for store in ("REDIS", "SQL")}
 ITEMS, TOP_N, FILES = 250_000, 20, 4
 
 
@@ -158,7 +159,6 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (encoder, hbase, redis, sql)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=list(parts), choices=parts)
-    os.environ |= {f"TASTEMILL_{store}_PASSWORD": servers.PASSWORD for store in ("REDIS", "SQL")}
     with tempfile.TemporaryDirectory() as temporary:
         write_night(Path(temporary))
         for name in parser.parse_args().only:

@@ -117,6 +117,5 @@ def _server(start):
     return running
 
 
-hbase, hdfs, redis, postgres, mariadb = map(
-    _server, [servers.hbase, servers.hdfs, servers.redis, servers.postgres, servers.mariadb]
-)
+hbase, hdfs, cluster, metastore = map(_server, [servers.hbase, servers.hdfs, servers.cluster, servers.metastore])
+redis, postgres, mariadb = map(_server, [servers.redis, servers.postgres, servers.mariadb])

@@ -8,15 +8,20 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 import happybase
+import psutil
+import pyspark
+from py4j.java_gateway import GatewayParameters, JavaGateway, launch_gateway
 
 from tastemill.publish.hbase.client import JVM_OPTIONS
 
 JARS = Path(__file__).parent.parent / ".hbase/jars"
+SPARK_HOME = Path(pyspark.__file__).parent
 HOST = "127.0.0.1"
 PASSWORD = "p@ss/w:rd%1"
 LOG4J = "log4j.rootLogger=WARN,c\nlog4j.appender.c=org.apache.log4j.ConsoleAppender\nlog4j.appender.c.target=System.err\nlog4j.appender.c.layout=org.apache.log4j.SimpleLayout\n"  # noqa: E501
@@ -31,10 +36,24 @@ class HBase(NamedTuple):
     thrift_port: int
 
 
+class Cluster(NamedTuple):
+    url: str
+    folder: Path  # has the workers' folders, 1 and 2
+    workers: list[subprocess.Popen]
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind((HOST, 0))
         return probe.getsockname()[1]
+
+
+def kill(process):
+    """With all that it started."""
+    if process.poll() is None:
+        for member in [process, *psutil.Process(process.pid).children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
 
 
 class Home(contextlib.ExitStack):
@@ -48,11 +67,13 @@ class Home(contextlib.ExitStack):
             shutil.chown(self.folder, self.user)
         self._log, self._processes = self.enter_context((self.folder / "log").open("ab")), []
 
-    def start(self, *command):
+    def start(self, *command, **variables):
         options = {"stdout": self._log, "stderr": self._log, "cwd": self.folder, "user": self.user}
-        process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, **options)
+        process = subprocess.Popen(
+            list(map(str, command)), stdin=subprocess.DEVNULL, env=os.environ | variables, **options
+        )
         self.callback(process.wait)
-        self.callback(process.send_signal, 3 if command[0].endswith("postgres") else 9)  # 3 ends its children too
+        self.callback(kill, process)
         self._processes.append(process)
         return process
 
@@ -148,6 +169,47 @@ def hdfs():
         put = [*java, "org.apache.hadoop.fs.FsShell", "-fs", f"hdfs://{HOST}:{port}", "-put", "-f", __file__, "/is-up"]
         home.wait_for(lambda: subprocess.run(put, check=True, capture_output=True))
         yield f"hdfs://{HOST}:{port}"
+
+
+@contextlib.contextmanager
+def cluster():
+    """A standalone Spark master and two workers, in a zone far from UTC and with no usable home folder."""
+    with Home() as home:
+        port, options = free_port(), "-XX:TieredStopAtLevel=1 -Dspark.master.rest.enabled=false"
+        variables = {"SPARK_HOME": str(SPARK_HOME), "SPARK_LOCAL_IP": HOST, "SPARK_DAEMON_JAVA_OPTS": options}
+
+        def daemon(role, *arguments):
+            command = SPARK_HOME / "bin/spark-class", f"org.apache.spark.deploy.{role.lower()}.{role}", "--host", HOST
+            return home.start(*command, "--webui-port", 0, *arguments, **variables, TZ="Asia/Shanghai", HOME=os.devnull)
+
+        daemon("Master", "--port", port)
+        home.wait_for(lambda: socket.create_connection((HOST, port)).close())
+        url, size = f"spark://{HOST}:{port}", ["--cores", 1, "--memory", "2g"]
+        yield Cluster(url, home.folder, [daemon("Worker", *size, "--work-dir", home.folder / n, url) for n in "12"])
+
+
+@contextlib.contextmanager
+def metastore():
+    """Hive's own service, from Spark's jars. Its `main` would listen on every interface, so this opens the socket."""
+    with Home() as home:
+        port, classpath = free_port(), f"{SPARK_HOME}/jars/*"
+        options = {"classpath": classpath, "javaopts": ["-XX:TieredStopAtLevel=1"], "cwd": home.folder}
+        gateway_port, process = launch_gateway(**options, die_on_exit=True, return_proc=True)
+        home.callback(kill, process)
+        jvm = JavaGateway(gateway_parameters=GatewayParameters(port=gateway_port)).jvm
+        hive, thrift = jvm.org.apache.hadoop.hive, jvm.org.apache.thrift
+        conf = hive.conf.HiveConf()
+        conf.set("hive.metastore.warehouse.dir", (home.folder / "warehouse").as_uri())
+        conf.set("hive.metastore.schema.verification", "false")
+        conf.set("datanucleus.schema.autoCreateAll", "true")
+        service = hive.metastore.HiveMetaStore
+        handler = service.newRetryingHMSHandler(service.HMSHandler("test", conf, False), conf)
+        listening = thrift.transport.TServerSocket(jvm.java.net.InetSocketAddress(HOST, port))
+        arguments = thrift.server.TThreadPoolServer.Args(listening)
+        server = thrift.server.TThreadPoolServer(arguments.processor(hive.metastore.TUGIBasedProcessor(handler)))
+        threading.Thread(target=server.serve, daemon=True).start()
+        home.callback(server.stop)
+        yield f"thrift://{HOST}:{port}"
 
 
 @contextlib.contextmanager

@@ -1,5 +1,8 @@
 """Tables in a configured metastore. test_processes.py has the embedded one."""
 
+import csv
+import json
+
 from tastemill.warehouse import tables
 
 LOG = "user_id,item_id,date,category\nu,A,2026-01-01,c\nu,B,2026-01-01,c\nu,C,2026-01-02,c\n"
@@ -25,3 +28,42 @@ def test_partitions_and_the_latest_view(site, spark):
     site.out = site.folder / "another"
     assert "set hive.database" in site.run("--events", site.folder / "log.csv", sets=HIVE, status=1)
     assert query("SELECT count(*) FROM shop.similar_items_latest") == [(2,)]
+
+
+def test_odd_text_in_ids_headers_and_names(whole_site, spark):
+    site, odd = whole_site, 'it\'s "a" `b` ${x} 5%s a/b.c\\ 帐篷'
+
+    def written(name, rows):
+        with (path := site.file(name, "")).open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+        return path
+
+    headers = {role: f"{role} {odd}" for role in ("who", "what", "level", "brand")}
+    log = [(f"{user}{odd}", f"{item}{odd}", "2026-01-01") for user in "uvwxy" for item in "AB"]
+    inputs = ["--events", written("log.csv", [(headers["who"], headers["what"], "date"), *log])]
+    items = [(f"{item}{odd}", odd, f"{item} {odd}", "another") for item in "AB"]
+    inputs += [
+        "--catalog",
+        written("items.csv", [("id", headers["level"], headers["brand"], f"{headers['brand']}!"), *items]),
+    ]
+    settings = {
+        "events": {"columns": {"user_id": headers["who"], "item_id": headers["what"]}},
+        "catalog": {"levels": [headers["level"]], "attributes": [headers["brand"]]},
+    }
+    inputs += ["--config", site.file("odd.yaml", json.dumps(settings).replace("$", "$$"))]
+    site.run(*inputs, sets=["hive.enabled=true", "hive.database=odd"])
+
+    def distinct(table, *columns):
+        return set(map(tuple, spark.table(f"odd.{table}_latest").select(*columns).collect()))
+
+    pairs = {(f"A{odd}", f"B{odd}"), (f"B{odd}", f"A{odd}")}
+    assert (
+        distinct("similar_items", "item_id", "similar_item_id")
+        == distinct("basket_rules", "item_id", "with_item_id")
+        == pairs
+    )
+    values = distinct("attribute_preferences", "category", "attribute", "value")
+    assert values == {(odd, headers["brand"], f"{item} {odd}") for item in "AB"}
+    site.command("forget", f"u{odd}")
+    assert {row[0] for row in site.table("category_preferences")} == {f"{user}{odd}" for user in "vwxy"}
+    assert "hive.database" in site.run(sets=["hive.database=a`b"], status=2)

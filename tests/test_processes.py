@@ -2,20 +2,15 @@
 
 import contextlib
 import os
-import re
 import shutil
-import socket
 import subprocess
 import sys
 import time
 import zipfile
 from pathlib import Path
 
-import psutil
-import pyspark
-import pytest
-
 import oracles
+import servers
 from test_similar import VISITS, as_csv
 
 ROOT = Path(__file__).parent.parent
@@ -44,19 +39,16 @@ def call(*command, status=0, cwd=None, **variables):
 def running(*command, cwd=None, stderr=subprocess.DEVNULL, **variables):
     """Kills the process and all that it started on the way out."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
-    with psutil.Popen(command, env=environment(**variables), cwd=cwd, text=True, **pipes) as process:
+    with subprocess.Popen(command, env=environment(**variables), cwd=cwd, text=True, **pipes) as process:
         try:
             yield process
         finally:
-            family = [process, *process.children(recursive=True)] if process.poll() is None else []
-            for member in family:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    member.kill()
+            servers.kill(process)
 
 
-def notebook(out):
-    options = "--driver-java-options -XX:TieredStopAtLevel=1 pyspark-shell"
-    return running(sys.executable, "-c", NOTEBOOK, cwd=out, PYSPARK_SUBMIT_ARGS=options)
+def notebook(folder, options=""):
+    options += " --driver-java-options -XX:TieredStopAtLevel=1 pyspark-shell"
+    return running(sys.executable, "-c", NOTEBOOK, cwd=folder, PYSPARK_SUBMIT_ARGS=options)
 
 
 def wait_for(condition):
@@ -113,62 +105,6 @@ def test_a_kill_at_any_stage_changes_no_result(site):
         assert site.tables() in (before, expected)
         site.run("--events", second)
         assert site.tables() == expected
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    """A standalone master and two workers on loopback, in a zone far from UTC and with no usable home folder."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    url, home = f"spark://127.0.0.1:{port}", Path(pyspark.__file__).parent
-    daemon_options = "-XX:TieredStopAtLevel=1 -Dspark.master.rest.enabled=false"
-    variables = {
-        "SPARK_HOME": home,
-        "SPARK_DAEMON_JAVA_OPTS": daemon_options,
-        "TZ": "Asia/Shanghai",
-        "HOME": os.devnull,
-    }
-
-    def daemon(role, *options):
-        name = f"org.apache.spark.deploy.{role.lower()}.{role}"
-        return running(
-            home / "bin/spark-class", name, "--host", "127.0.0.1", "--webui-port", "0", *options, **variables
-        )
-
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(daemon("Master", "--port", str(port)))
-        for number in "12":
-            stack.enter_context(
-                daemon("Worker", "--cores", "1", "--memory", "1g", "--work-dir", tmp_path / number, url)
-            )
-        yield url
-
-
-def test_spark_submit_on_a_standalone_cluster_with_the_package_as_a_zip(offline, cluster):
-    spark_options = [
-        "--master",
-        cluster,
-        "--conf",
-        "spark.ui.enabled=false",
-        "--conf",
-        "spark.executorEnv.PYTHONHASHSEED=1",
-    ]
-    spark_options += ["--conf", "spark.scheduler.minRegisteredResourcesRatio=1", "--total-executor-cores", "2"]
-    options = ["--events", offline.file("my log.csv", LOG), "--out", offline.out, "--set", "engine.rows_per_block=200"]
-    variables = {
-        "PYSPARK_PYTHON": sys.executable,
-        "SPARK_HOME": Path(pyspark.__file__).parent,
-        "TMPDIR": offline.folder,
-    }
-    ended = call(ROOT / "spark-submit.sh", *spark_options, "--", "nightly", *options, TZ="Asia/Shanghai", **variables)
-
-    assert not re.search("WARN |Derby", ended.stdout + ended.stderr) and "NOT registered" not in ended.stdout
-    assert all(list(offline.folder.glob(f"{worker}/*/*/tastemill.zip")) for worker in "12")
-    assert offline.nights("similar_items") == offline.nights("category_preferences") == ["2020-12-27"]
-    assert offline.table("similar_items") == oracles.similar_items(VISITS)
-    refused = call(ROOT / "spark-submit.sh", "similar", "--out", offline.out, "--set", "top_n=1", status=2, **variables)
-    assert "Did you mean similar.top_n" in refused.stdout + refused.stderr
 
 
 def test_a_wheel_runs_where_nothing_is_writable(offline):

@@ -123,15 +123,17 @@ def _value(key: str, text: str) -> Any:
 
 def _expanded(value: Any) -> Any:
     def variable(match: re.Match) -> str:
+        if match[0].startswith("$$"):
+            return match[0][1:]
         if match[1] not in os.environ:
-            raise InputError(f"The settings use {match[0]}, which is not set in the environment.")
+            raise InputError(f"The settings use {match[0]}, which is not set. For that very text, write ${match[0]}.")
         return os.environ[match[1]]
 
     if isinstance(value, dict):
         return {key: _expanded(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [_expanded(inner) for inner in value]
-    return re.sub(r"\$\{(\w+)\}", variable, value) if isinstance(value, str) else value
+    return re.sub(r"\$?\$\{(\w+)\}", variable, value) if isinstance(value, str) else value
 
 
 def _assign(tree: dict[str, Any], path: list[str], value: Any) -> None:

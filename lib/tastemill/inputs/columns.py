@@ -1,6 +1,7 @@
 """Which header holds which column."""
 
 import difflib
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -99,7 +100,12 @@ def pick_catalog(header: Sequence[str], settings: CatalogSettings) -> dict[str, 
     """Every column is kept, so that other levels can be chosen later without the file."""
     picks = _pick(header, {"item_id": (*USUAL_HEADERS["item_id"], "id")}, settings.columns, "catalog")
     describe(header, settings)
-    return picks | {DETAIL + normal(name): name for name in header if normal(name)}
+    named = [*(settings.levels or ()), *(settings.attributes or ()), *settings.columns.values()]
+    used = [name for name in dict.fromkeys(header) if name in named]  # they win over others of the same letters
+    for first, second in itertools.combinations(used, 2):
+        if normal(first) == normal(second):
+            raise InputError(f"the columns {first!r} and {second!r} have the same letters and digits. Rename one.")
+    return picks | {DETAIL + normal(name): name for name in [*header, *used] if normal(name)}
 
 
 def details_of_events(settings: CatalogSettings) -> list[str]:
