@@ -95,5 +95,10 @@ def test_every_format_gives_the_same_rows_and_damage_loses_no_json_line(site):
 
     lines = [damaged(rng, line) for line in encoded(table(rng, 2000), "jsonl").splitlines()]
     data = b"\n".join([encoded(table(rng, 1), "jsonl"), *lines])
-    site.run("similar", "--events", site.file("b.jsonl", data), sets=["events.max_rejected_share=1"])
+    sets = [
+        "events.max_rejected_share=1",
+        "events.columns={user_id: user_id, item_id: item_id, timestamp: time, quantity: qty}",
+    ]
+    site.out = site.folder / "second"
+    site.run("similar", "--events", site.file("b.jsonl", data), sets=sets)
     assert site.record()["events"]["read"] == sum(bool(line.strip(b" \t\f")) for line in data.splitlines())

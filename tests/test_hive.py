@@ -3,8 +3,6 @@
 import csv
 import json
 
-from tastemill.warehouse import tables
-
 LOG = "user_id,item_id,date,category\nu,A,2026-01-01,c\nu,B,2026-01-01,c\nu,C,2026-01-02,c\n"
 HIVE = ["hive.enabled=true", "hive.database=shop"]
 
@@ -15,7 +13,7 @@ def test_partitions_and_the_latest_view(site, spark):
 
     site.out = site.folder / "it's ${HOME} [é] 100%"
     assert "database shop in the configured metastore" in site.run("--events", site.file("log.csv", LOG), sets=HIVE)
-    for table in {table.name for table in tables.ALL} - {"items"}:
+    for table in site.tables().keys() - {"items"}:
         assert query(f"SELECT * FROM shop.{table}_latest") == site.table(table)
     assert query("SELECT * FROM shop.items_latest")[0] == ("A", "A", None, ["c"], {}, False)
 

@@ -68,10 +68,10 @@ def test_a_new_table_holds_the_rows_unchanged(database):
 def test_names_stay_text(database):
     name, column = 'it\'s "a" `b` ${x} %s :c /表', '`d` "e" %(f)s ? 列'
     settings = {"name": name.replace("$", "$$"), "columns": {column: "similar_item_id"}, "constants": {"g": "'); %s"}}
+    database.create(name, *(sa.Column(each, sa.Text) for each in ("item_id", column, "g")))
     for _ in range(2):
         database.publish(results.similar({"A": "B"}), f"sql.tables.similar_items={json.dumps(settings)}")
-        assert [{"B", "'); %s"} <= set(row) for row in database.rows(name)] == [True]
-    assert column in [each["name"] for each in sa.inspect(database.engine).get_columns(name)]
+        assert database.rows(name) == [("A", "B", "'); %s")]
 
 
 def test_a_rails_table_keeps_its_definition_and_is_never_seen_empty(database, monkeypatch):

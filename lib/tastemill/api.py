@@ -104,14 +104,11 @@ def _from_pandas(series: Any) -> pa.Array:
 
 
 def _on_spark(events: Any, settings: SimilarSettings) -> tuple[Any, int]:
-    import pyarrow.compute as pc
-
     from tastemill.similarity import plan
 
-    def visits(chunk: pa.RecordBatch) -> pa.RecordBatch:
-        visitors = pc.binary_join_element_wise("user", ids.visitor_ids(chunk["user_id"]), ":")
-        return pa.record_batch({"visitor": visitors, "item_id": ids.as_text(chunk["item_id"])}).drop_null()
+    def clean(chunk: pa.RecordBatch) -> pa.RecordBatch:
+        return pa.record_batch([ids.visitor_ids(chunk["user_id"]), ids.as_text(chunk["item_id"])], COLUMNS)
 
-    rows = events.select(COLUMNS)
-    gathered = plan.gather(rows, rows.count(), None, settings.max_items_per_visitor, EngineSettings(), prepare=visits)
+    rows, most = events.select(COLUMNS), settings.max_items_per_visitor
+    gathered = plan.gather(rows.sparkSession, rows, clean, rows.count(), None, most, EngineSettings())
     return plan.similar_items(gathered, settings).frame(SIMILAR_ITEMS.ddl), gathered.census.crawlers

@@ -38,6 +38,10 @@ class Parcel(NamedTuple):
     turn: int = 0  # an address receives lower turns first; within a turn there is no set order
 
 
+Make = Callable[[Iterator[pa.RecordBatch]], Iterable[Parcel]]  # takes one task's rows, in chunks
+Source = DataFrame | Callable[[Make], DataFrame]  # Spark's rows, or a `pack` for rows that tasks read themselves
+
+
 class Rows(NamedTuple):
     """A table that tasks have yet to make from parcels. Written as Parquet, it never becomes Spark rows."""
 
@@ -82,9 +86,9 @@ def is_spooling(spark: SparkSession) -> bool:
     return bool(spark.sparkContext.getLocalProperty(SPOOL))
 
 
-def pack(rows: DataFrame, make: Callable[[Iterator[pa.RecordBatch]], Iterable[Parcel]]) -> DataFrame:
+def pack(rows: Source, make: Make) -> DataFrame:
     """Turn each partition's rows into parcels."""
-    return rows.mapInArrow(lambda batches: _cut(make(in_chunks(batches))), SCHEMA)
+    return rows(make) if callable(rows) else rows.mapInArrow(lambda batches: _cut(make(in_chunks(batches))), SCHEMA)
 
 
 def none(spark: SparkSession) -> DataFrame:
@@ -104,18 +108,19 @@ def of(rows: DataFrame) -> DataFrame:
 
 
 def by_key(
-    rows: DataFrame,
+    rows: Source,
     key: str,
     tasks: int,
     prepare: Callable[[pa.RecordBatch], pa.RecordBatch] | None = None,
     label: str | None = None,
+    turn: int = 0,
 ) -> DataFrame:
     """Parcels of tables, or of (label, table), all rows that share the text in `key` having one address."""
 
     def by_hash(chunks: Iterator[pa.RecordBatch]) -> Iterator[Parcel]:
         for chunk in map(prepare, chunks) if prepare else chunks:
             for address, table, _ in scatter(chunk, bucket_of(chunk[key], tasks), tasks):
-                yield Parcel(address, (label, table) if label else table)
+                yield Parcel(address, (label, table) if label else table, turn)
 
     return pack(rows, by_hash)
 

@@ -48,20 +48,30 @@ def write_groups(
 
 
 def read(
-    spark: SparkSession, own_files: list[AnyPath], columns: list[str], make: Callable[[pa.Table], Iterable[Parcel]]
+    spark: SparkSession,
+    own_files: list[AnyPath],
+    columns: list[str],
+    make: Callable[[Iterator[tuple[str, pa.Table]]], Iterable[Parcel]],
 ) -> DataFrame:
-    """Turn each file's rows into parcels. A file is read whole, so it must be one that `write` made."""
+    """Turn each task's (path, rows) into parcels. A file is read whole, so it must be one that `write` made."""
 
-    def parcels_of(chunks: Iterator[pa.RecordBatch]) -> Iterator[Parcel]:
-        for file in (file for chunk in chunks for file in chunk[0]):
-            source = pa.BufferReader(file.as_buffer()) if file.type == pa.binary() else names[file.as_py()]
-            yield from make(pq.ParquetFile(source).read(columns, use_threads=False))
+    def tables(chunks: Iterator[pa.RecordBatch]) -> Iterator[tuple[str, pa.Table]]:
+        for row in (chunk.slice(at, 1) for chunk in chunks for at in range(len(chunk))):
+            if names:
+                for name in names[row["id"][0].as_py() :: tasks]:
+                    yield name, pq.ParquetFile(name).read(columns, use_threads=False)
+            else:
+                content = pa.BufferReader(row["content"][0].as_buffer())
+                yield row["path"][0].as_py(), pq.ParquetFile(content).read(columns, use_threads=False)
 
-    names = [str(file) for file in own_files]
-    if parcels.is_spooling(spark):
-        return parcels.pack(spark.range(0, len(names), 1, spark.sparkContext.defaultParallelism), parcels_of)
-    contents = spark.read.format("binaryFile").load([paths.literal_uri(file) for file in own_files])
-    return parcels.pack(contents.select("content"), parcels_of)
+    if not own_files:
+        return parcels.none(spark)
+    names = [str(file) for file in own_files] if parcels.is_spooling(spark) else []
+    if tasks := min(len(names), spark.sparkContext.defaultParallelism):
+        listed = spark.range(0, tasks, 1, tasks)
+    else:
+        listed = spark.read.format("binaryFile").load([*map(paths.literal_uri, own_files)]).select("path", "content")
+    return parcels.pack(listed, lambda chunks: make(tables(chunks)))
 
 
 def row_count(file: AnyPath) -> int:

@@ -19,7 +19,7 @@ from tastemill.engine.paths import AnyPath
 from tastemill.evaluation import judge, metrics
 from tastemill.inputs import items
 from tastemill.jobs import profiles, recommend, visits
-from tastemill.jobs.night import Night, Request
+from tastemill.jobs.night import Night, Request, Step
 from tastemill.profiles import traits
 from tastemill.settings import Settings
 from tastemill.warehouse import tables
@@ -45,6 +45,9 @@ class Trial(Night):
 
     def events(self, days: list[str]) -> DataFrame:
         return super().events(days).where(self.split.is_earlier)
+
+    def scan(self, days: list[str], columns: list[str], through: Step | None = None) -> parcels.Source:
+        return super().scan(days, columns, through or (lambda events: events))  # only Spark knows the split
 
 
 def run(trial: Trial, with_items: bool, with_profiles: bool) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def parts_from_disk(row_groups: list[tuple[Source, int]]) -> Iterator[Part]:
     for source, group in row_groups:
         names = sorted(set(source.picks.values()) & set(source.header))
         try:
-            with pq.ParquetFile(source.name, coerce_int96_timestamp_unit="us") as file:
+            with pq.ParquetFile(source.name, coerce_int96_timestamp_unit="us", page_checksum_verification=True) as file:
                 batches = list(file.iter_batches(PARQUET_BATCH_ROWS, [group], names, use_threads=False))
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"Cannot read {source.name}: {error}") from None
@@ -149,6 +149,10 @@ def _typed(source: Source, batch: pa.RecordBatch) -> Chunk:
     columns = {}
     for name in set(source.picks.values()) & set(source.header):
         values = batch[column_name(name)]
+        try:
+            values.validate(full=True)  # Parquet readers take a file's word that its text is UTF-8
+        except pa.ArrowInvalid as error:
+            raise InputError(f"In {source.name}, the column {name!r} is damaged: {error}") from None
         if pa.types.is_dictionary(values.type):
             values = values.dictionary_decode()
         if "binary" in str(getattr(values.type, "storage_type", values.type)):

@@ -28,12 +28,10 @@ def lacks(night: Night) -> str | None:
 
 def run(night: Night) -> dict[str, Any]:
     settings, keys = night.settings.baskets, KEYS[night.settings.baskets.by]
-    events = night.events(days := night.days(settings.window_days))
     purchases = night.events(night.days()).where("action = 'purchase'").select(F.lit(1))
     actions = settings.actions or (["purchase"] if purchases.head() else None)
-    events = events.where(F.col("action").isin(list(actions))) if actions else events
-    events = night.linked(events) if "user_id" in keys else events
-    gathered = visits.gather(night, events, days, keys, settings.max_items_per_basket)
+    chosen = (lambda events: events.where(F.col("action").isin(list(actions)))) if actions else None
+    gathered = visits.gather(night, night.days(settings.window_days), keys, settings.max_items_per_basket, chosen)
     visits.leave_out(night, BASKET_RULES, gathered, "basket")
 
     count = gathered.census.visitors

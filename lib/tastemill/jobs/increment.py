@@ -2,18 +2,30 @@
 
 import datetime as dt
 import functools
+import itertools
+import math
+from collections.abc import Iterator
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from tastemill.engine import parcels, parquet, paths
+from tastemill.engine.arrays import bucket_of, whole
+from tastemill.engine.parcels import Parcel, Source
 from tastemill.engine.sizing import task_count
 from tastemill.inputs import identity
 from tastemill.jobs.night import Night, digest
 from tastemill.profiles import traits
 from tastemill.warehouse import event_store, profile_cache
 from tastemill.warehouse.profile_cache import LINKS, STATE, TRAITS
+from tastemill.warehouse.tables import ITEMS
+
+EVENTS = pa.schema({"user_id": pa.string(), "item_id": pa.string(), "action": pa.string(), "age": pa.int32()})
+COLUMNS = EVENTS.names
+ITEMS_PER_TASK = 250_000
 
 
 class Increment:
@@ -45,12 +57,11 @@ class Increment:
         """For `plan.decay`: all events; or the cache, the days after it, and the whole past of changed users."""
         night, days = self._night, self._night.days()
         if not self.cache:
-            return self._by_user(night.linked(night.events(days)))
-        events = night.linked(night.events(days[len(self._counted) :]))
+            return self._by_user([night.scan(days, COLUMNS)])
+        events = [night.scan(days[len(self._counted) :], COLUMNS)]
         sent = profile_cache.states(night.spark, night.out, (night.day - dt.date.fromisoformat(self.cache.day)).days)
         if (changed := self._changed_users(self.cache)) is not None:
-            past = night.linked(night.events(self._counted)).join(changed, "user_id", "left_semi")
-            events = events.union(past.select(events.columns))
+            events.append(night.scan(self._counted, COLUMNS, lambda past: past.join(changed, "user_id", "left_semi")))
             sent = sent.union(parcels.by_key(changed, "user_id", self.tasks))
         return sent.union(self._by_user(events))
 
@@ -64,10 +75,13 @@ class Increment:
         profile_cache.save(self._folder, profile_cache.Manifest(*facts, sizes={}))
         night.change.adopt(self._folder, profile_cache.FOLDER)
 
-    def _by_user(self, events: DataFrame) -> DataFrame:
-        placed = events.where(F.col("user_id").isNotNull()).join(self._traits, "item_id", "inner")
-        ages = F.datediff(F.lit(self._night.day), "day").alias("age")
-        return parcels.by_key(placed.select("user_id", "traits", "action", ages), "user_id", self.tasks)
+    def _by_user(self, sources: list[Source]) -> DataFrame:
+        """Events go first to their items' traits, and then on to their users."""
+        cores, items = self._night.spark.sparkContext.defaultParallelism, self._night.figures[ITEMS.name]["rows"]
+        tasks = max(min(self.tasks, cores), math.ceil(items / ITEMS_PER_TASK))
+        sent = [parcels.by_key(events, "item_id", tasks, turn=1) for events in sources]
+        by_item = functools.reduce(DataFrame.union, sent, parcels.by_key(self._traits, "item_id", tasks))
+        return parcels.relay(parcels.deliver(by_item, tasks), functools.partial(_with_traits, self.tasks))
 
     def _changed_users(self, cache: profile_cache.Manifest) -> DataFrame | None:
         """Those with a late row, a link gained or lost, or an item whose traits have changed."""
@@ -92,3 +106,16 @@ class Increment:
         users = functools.reduce(DataFrame.union, (source.select("user_id") for source in sources))
         users = night.saved("changed-users", users.dropna().distinct())
         return users if users.head() else None
+
+
+def _with_traits(tasks: int, _address: int, received: Iterator[pa.Table]) -> Iterator[Parcel]:
+    """The traits come first. The events are streamed, since one item may have any share of them."""
+    known = pa.schema({"item_id": pa.string(), "traits": pa.string()}).empty_table()
+    for is_traits, tables in itertools.groupby(received, lambda table: "traits" in table.column_names):
+        if is_traits:
+            known = pa.concat_tables(tables).combine_chunks()
+            continue
+        for events in parcels.joined(0, (table.cast(EVENTS) for table in tables)):
+            places = pc.index_in(events["item_id"], whole(known["item_id"]))
+            placed = events.set_column(1, "traits", known["traits"].take(places)).drop_null()
+            yield from parcels.scatter(placed, bucket_of(placed["user_id"], tasks), tasks)

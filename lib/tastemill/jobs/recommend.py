@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from tastemill.engine import parcels
 from tastemill.engine.parcels import Parcel, Rows
@@ -69,9 +68,7 @@ def inputs(night: Night, tasks: int) -> tuple[DataFrame, Recipe]:
 
 
 def history(night: Night, tasks: int) -> DataFrame:
-    events = visits.as_products(night, night.linked(night.events(night.days()))).dropna(subset="user_id")
-    aged = events.select("user_id", "item_id", F.datediff(F.lit(night.day), "day").alias("age"))
-    return parcels.by_key(aged, "user_id", tasks, label=HISTORY)
+    return visits.by_user(night, ["item_id", "age"], tasks, HISTORY)
 
 
 def by_label(contents: Iterator[tuple[str, Any]]) -> dict[str, list[Any]]:

@@ -1,17 +1,17 @@
 """The sets that `similar`, `clusters` and `baskets` compare: each product's visitors, or its baskets."""
 
-from pyspark.sql import Column, DataFrame
+import operator
+
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from tastemill import progress
 from tastemill.engine import parcels
 from tastemill.inputs import items
 from tastemill.inputs.columns import VISITOR_COLUMNS
-from tastemill.jobs.night import Night
+from tastemill.jobs.night import Night, Step
 from tastemill.similarity import plan
 from tastemill.warehouse.tables import Table
-
-PAIRS_PER_CORE_SECOND = 100_000_000
 
 
 def lacks(night: Night) -> str | None:
@@ -30,12 +30,14 @@ def by_visitor(night: Night, table: Table | None) -> plan.Gathered:
     """Under the `similar` settings. Gathered once a night; whoever is left out is listed for `table`."""
     if "visits" not in night.shared:
         settings, heavy = night.settings.similar, None
-        events = night.linked(night.events(days := night.days(settings.window_days)))
+        days, without_heavy = night.days(settings.window_days), None
         if settings.max_purchases_per_user:
+            events = night.linked(night.events(days))
             purchases = events.where("action = 'purchase' AND user_id IS NOT NULL").groupBy("user_id").count()
             heavy = night.saved("heavy-buyers", purchases.where(F.col("count") > settings.max_purchases_per_user))
-            events = events.join(heavy, "user_id", "left_anti")
-        night.shared["visits"] = gather(night, events, days, VISITOR_COLUMNS, settings.max_items_per_visitor), heavy
+            without_heavy = operator.methodcaller("join", heavy, "user_id", "left_anti")
+        gathered = gather(night, days, VISITOR_COLUMNS, settings.max_items_per_visitor, without_heavy)
+        night.shared["visits"] = gathered, heavy
     gathered, heavy = night.shared["visits"]
     if table:
         leave_out(night, table, gathered, "crawler")
@@ -47,21 +49,34 @@ def by_visitor(night: Night, table: Table | None) -> plan.Gathered:
     return gathered
 
 
-def gather(night: Night, events: DataFrame, days: list[str], keys: list[str], max_items: int) -> plan.Gathered:
+def gather(night: Night, days: list[str], keys: list[str], max_items: int, through: Step | None) -> plan.Gathered:
     """A row belongs to the first of `keys` that it has."""
-    events, withdrawn = as_products(night, events), None
+    keys, withdrawn = [key for key in keys if key in night.store.columns], None
+    if "user_id" in keys and not night.store.has_anonymous:
+        keys = keys[: keys.index("user_id") + 1]
     if night.catalog and night.catalog["withdrawn"]:
         withdrawn = night.items.where("withdrawn").select(F.col("product_id").alias("item_id"))
-    owner = F.coalesce(*(_with_kind(name) for name in keys if name in night.store.columns))
-    visits = events.select(owner.alias("visitor"), "item_id").dropna()
     with night.spooling(for_the_night=True):
-        gathered = plan.gather(visits, night.store.rows(days), withdrawn, max_items, night.settings.engine)
+        events, rows = by_product(night, days, [*keys, "item_id"], through), night.store.rows(days)
+        gathered = plan.gather(night.spark, events, None, rows, withdrawn, max_items, night.settings.engine)
     night.cleanup.callback(gathered.kept.unpersist)
-    pairs, cores = gathered.census.pairs, night.spark.sparkContext.defaultParallelism
-    if pairs >= PAIRS_PER_CORE_SECOND:
-        seconds = pairs / PAIRS_PER_CORE_SECOND / cores
-        progress.say(f"an exact search counts {pairs / 1e6:,.0f}M pairs: roughly {seconds:,.0f} s on {cores} cores")
+    if gathered.core_seconds > 1:
+        cores, work = night.spark.sparkContext.defaultParallelism, f"{gathered.census.pairs / 1e6:,.0f}M pairs"
+        progress.say(f"an exact search counts {work}: roughly {gathered.core_seconds / cores:,.0f} s on {cores} cores")
     return gathered
+
+
+def by_product(night: Night, days: list[str], columns: list[str], through: Step | None = None) -> parcels.Source:
+    def rolled_up(events: DataFrame) -> DataFrame:
+        return as_products(night, through(events) if through else events)
+
+    return night.scan(days, columns, rolled_up if night.described.parent_id else through)
+
+
+def by_user(night: Night, columns: list[str], tasks: int, label: str | None = None) -> DataFrame:
+    """Parcels of all events that have a user."""
+    events = by_product(night, night.days(), ["user_id", *columns])
+    return parcels.by_key(events, "user_id", tasks, lambda chunk: chunk.filter(chunk["user_id"].is_valid()), label)
 
 
 def as_products(night: Night, events: DataFrame) -> DataFrame:
@@ -70,7 +85,3 @@ def as_products(night: Night, events: DataFrame) -> DataFrame:
 
 def leave_out(night: Night, table: Table, gathered: plan.Gathered, what: str) -> None:
     night.left_out[table.name] = [gathered.crawlers(what, table)] if gathered.census.crawlers else []
-
-
-def _with_kind(column: str) -> Column:
-    return F.concat(F.lit(column.removesuffix("_id") + ":"), column)

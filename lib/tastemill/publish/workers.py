@@ -63,6 +63,9 @@ class Workers:
 
     @contextlib.contextmanager
     def _delivered(self, edition: Edition, columns: list[str], scatter: Scatter, tasks: int) -> Iterator[Any]:
+        def scattered(tables: Iterator[tuple[str, pa.Table]]) -> Iterator[Parcel]:
+            return (parcel for _, rows in tables for parcel in scatter(rows))
+
         assert self._spark
         with parcels.spooling(self._spark, Commit(self._out).scratch), from_tasks():
-            yield parcels.deliver(parquet.read(self._spark, edition.files, columns, scatter), tasks)
+            yield parcels.deliver(parquet.read(self._spark, edition.files, columns, scattered), tasks)

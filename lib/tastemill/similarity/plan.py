@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from tastemill.engine import parcels
 from tastemill.engine.arrays import encode, encode_sorted, hash_text
@@ -27,6 +27,7 @@ from tastemill.warehouse.tables import EXCLUDED_VISITORS, Table
 SKETCH_SIZE = 256
 NEIGHBOURS_PER_TASK = 6_000_000
 MIN_PAIRS_PER_TASK = 20_000_000
+PAIRS_PER_CORE_SECOND, PAIRS_PER_LOOKUP = 100_000_000, 20
 
 
 class Census(NamedTuple):
@@ -56,6 +57,11 @@ class Gathered(NamedTuple):
             sent = sent.union(parcels.by_key(self.withdrawn, "item_id", self.block_count))
         return parcels.relay(parcels.deliver(sent, self.block_count), functools.partial(_build, make))
 
+    @property
+    def core_seconds(self) -> float:
+        """Of an exact search, roughly. Every visit is looked up once in each block."""
+        return (self.census.pairs + PAIRS_PER_LOOKUP * self.census.visits * self.block_count) / PAIRS_PER_CORE_SECOND
+
     def crawlers(self, what: str, table: Table) -> DataFrame:
         """Parcels of `excluded_visitors`."""
 
@@ -68,17 +74,25 @@ class Gathered(NamedTuple):
 
 
 def gather(
-    visits: DataFrame,
+    spark: SparkSession,
+    events: parcels.Source,
+    prepare: Callable[[pa.RecordBatch], pa.RecordBatch] | None,
     rows: int,
     withdrawn: DataFrame | None,
     max_items: int,
     engine: EngineSettings,
-    prepare: Callable[[pa.RecordBatch], pa.RecordBatch] | None = None,
 ) -> Gathered:
-    """`visits` has about `rows` rows that are, after `prepare`, (visitor, item_id). A visitor is `kind:id`."""
-    groups = task_count(visits.sparkSession, rows, engine)
+    """Of about `rows` events, each is after `prepare` a visit to `item_id` by the first other id that it has."""
+
+    def visits(chunk: pa.RecordBatch) -> pa.RecordBatch:
+        chunk = prepare(chunk) if prepare else chunk
+        keys = [name for name in chunk.column_names if name != "item_id"]
+        visitors = (pc.binary_join_element_wise(name.removesuffix("_id"), chunk[name], ":") for name in keys)
+        return pa.record_batch({"visitor": pc.coalesce(*visitors), "item_id": chunk["item_id"]}).drop_null()
+
+    groups = task_count(spark, rows, engine)
     block_count = max(1, math.ceil(rows / engine.rows_per_block))
-    by_visitor = parcels.deliver(parcels.by_key(visits, "visitor", groups, prepare), groups)
+    by_visitor = parcels.deliver(parcels.by_key(events, "visitor", groups, visits), groups)
     kept, reports = parcels.keep(parcels.relay(by_visitor, functools.partial(_distinct, block_count, max_items)))
     census = Census(*(sum(report[field] for report, _ in reports) for field in range(len(Census._fields))))
     item_count = _estimated_count(np.concatenate([np.empty(0, np.uint64), *(sketch for _, sketch in reports)]))

@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from tastemill.engine import parcels, parquet, paths
-from tastemill.engine.arrays import hash_text, mask, places_by_key
+from tastemill.engine.arrays import hash_text, in_chunks, mask, places_by_key
 from tastemill.engine.parcels import Parcel
 from tastemill.engine.paths import AnyPath
 from tastemill.engine.sizing import task_count
@@ -73,6 +73,23 @@ def save(change: Commit, manifest: Manifest) -> None:
 def read(spark: SparkSession, out: AnyPath, manifest: Manifest, days: list[str]) -> DataFrame:
     """Those days' events, with every event column and `day`."""
     return read_files(spark, out, manifest, [out / _folder(day) for day in days])
+
+
+def scan(
+    spark: SparkSession, out: AnyPath, days: list[str], columns: list[str], today: dt.date, make: parcels.Make
+) -> DataFrame:
+    """As `parcels.pack` of those columns, but read by Arrow, which is several times faster. `age` is in days."""
+
+    def batches(tables: Iterator[tuple[str, pa.Table]]) -> Iterator[pa.RecordBatch]:
+        for path, table in tables:
+            day = path.split("/")[-2].removeprefix("day=")
+            age = pa.scalar(None if day == UNDATED else (today - dt.date.fromisoformat(day)).days, pa.int32())
+            rows = pa.table(_widened(table, stored) | {"age": pa.repeat(age, len(table))})
+            yield from rows.select(columns).to_batches()
+
+    stored = [name for name in columns if name != "age"]
+    files = [file for day in days for file in nights.data_files(out / _folder(day))]
+    return parquet.read(spark, files, stored, lambda tables: make(in_chunks(batches(tables))))
 
 
 def files_since(out: AnyPath, days: list[str], read_number: int) -> list[AnyPath]:
