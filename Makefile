@@ -11,7 +11,7 @@ setup: .venv/installed
 demo: java .venv/installed
 	@$(BIN)/tastemill demo
 
-test: java .venv/installed-dev $(if $(shell command -v mvn),.hbase/jars)
+test: java .venv/installed-dev $(if $(shell command -v mvn),.hbase/jars .solr/jars)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
@@ -22,12 +22,13 @@ lint: .venv/installed-dev
 docs: .venv/installed
 	$(BIN)/python docs/reference.py
 
-bench: java .venv/installed-bench .hbase/jars
+bench: java .venv/installed-bench .hbase/jars .solr/jars
 	$(BIN)/python benchmarks/similar.py
 	$(BIN)/python benchmarks/profiles.py
 	$(BIN)/python benchmarks/lsh_and_baskets.py
 	$(BIN)/python benchmarks/publish.py
 	$(BIN)/python benchmarks/night.py
+	$(BIN)/python benchmarks/tags.py
 
 # For spark-submit --archives. Spark brings its own pyspark to the executors.
 environment:
@@ -42,10 +43,10 @@ environment:
 hbase: java .venv/installed .hbase/jars
 	@$(BIN)/python tests/servers.py
 
-.hbase/jars: tests/hbase-pom.xml
-	rm -rf .hbase
-	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/.hbase/partial"
-	mv .hbase/partial $@
+.%/jars: tests/%-pom.xml
+	rm -rf .$*
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/.$*/partial"
+	mv .$*/partial $@
 
 java:
 	@command -v "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" > /dev/null || { \

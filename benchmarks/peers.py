@@ -4,10 +4,12 @@ floor      start Spark, read the log, shuffle it once and write it: the least th
 self-join  exact Jaccard top-20 as Spark recommenders usually get it
 mllib      MLlib's MinHashLSH join with five tables, then top-20
 fp-growth  MLlib's FPGrowth, then each item's 20 most confident rules; basket-script does the same in DuckDB
+rlike      tags by one regular expression for each keyword; tag-script finds the same in DuckDB
 script     DuckDB and similaripy on one machine, no Spark
 api-spark, api-pandas  our own Python API, as such a team would call it
 """
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -121,6 +123,38 @@ def script(events, out):
     log = duckdb.read_parquet(f"{events}/*.parquet").select("user_id, item_id").to_arrow_table()
     os.makedirs(out)
     pq.write_table(similaripy_top_n(log), f"{out}/part.parquet")
+
+
+def keywords_in(folder):
+    tags = json.loads(Path(folder, "tags.json").read_text())["all"]
+    return {keyword: tag for tag, keywords in tags.items() for keyword in keywords}
+
+
+def rlike(folder, out):
+    from pyspark.sql import functions as F
+
+    titles = spark_session().read.parquet(f"{folder}/titles.parquet").withColumn("title", F.lower("title"))
+    tests = (f"if(title RLIKE r'\\b{keyword}\\b', '{tag}', NULL)" for keyword, tag in keywords_in(folder).items())
+    titles.selectExpr(
+        "item_id", f"explode(array_distinct(array_compact(array({', '.join(tests)})))) AS tag"
+    ).write.parquet(out)
+
+
+def tag_script(folder, out):
+    """Joins each word and each pair of words with the keywords. It knows only spaces, and gives no scores."""
+    import duckdb
+
+    os.makedirs(out)
+    duckdb.execute(
+        "CREATE TABLE tags AS SELECT unnest(?) AS keyword, unnest(?) AS tag",
+        [list(each) for each in zip(*keywords_in(folder).items(), strict=True)],
+    )
+    duckdb.sql(f"""
+        SELECT DISTINCT item_id, tag FROM tags JOIN (
+            SELECT item_id, unnest(words || [words[n] || ' ' || words[n + 1] FOR n IN range(1, len(words))]) AS keyword
+            FROM (SELECT item_id, split(lower(title), ' ') AS words FROM '{folder}/titles.parquet')
+        ) USING (keyword)
+    """).write_parquet(f"{out}/part.parquet")
 
 
 def item_matrix(log):

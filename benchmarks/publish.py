@@ -33,7 +33,7 @@ from tastemill.warehouse.tables import SIMILAR_ITEMS
 sys.path.append(str(ROOT / "tests"))
 import servers
 
-os.environ |= {f"TASTEMILL_{store}_PASSWORD": servers.PASSWORD for store in ("REDIS", "SQL")}
+os.environ |= {f"TASTEMILL_{store}_PASSWORD": servers.PASSWORD for store in ("REDIS", "SQL", "SOLR")}
 ITEMS, TOP_N, FILES = 250_000, 20, 4
 
 

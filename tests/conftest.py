@@ -118,4 +118,4 @@ def _server(start):
 
 
 hbase, hdfs, cluster, metastore = map(_server, [servers.hbase, servers.hdfs, servers.cluster, servers.metastore])
-redis, postgres, mariadb = map(_server, [servers.redis, servers.postgres, servers.mariadb])
+redis, solr, postgres, mariadb = map(_server, [servers.redis, servers.solr, servers.postgres, servers.mariadb])

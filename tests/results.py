@@ -10,7 +10,7 @@ from tastemill.warehouse import tables
 
 ODD_IDS = ["007", "7", "1e3", "85071D", "2053013555631882655", "2053013555631882656"]
 ODD_IDS += ["85123A", "85123a", "😀", "😁", "é", "z", "10", "2", 'it\'s "%s" \\N\r\n`${x}` /帐:篷']
-JOBS = {"profiles": {"action_weights": {"cart": 0.3}, "levels": 2}, "baskets": {"rank_by": "lift"}}
+JOBS = {"profiles": {"action_weights": {"cart": 0.3}, "levels": 2}, "tags": {}, "baskets": {"rank_by": "lift"}}
 
 
 def put(out, day, **rows_by_table):

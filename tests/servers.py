@@ -1,8 +1,11 @@
 """Real servers on free loopback ports, each in a folder that goes with it. Run this file for an HBase to play with."""
 
+import base64
 import contextlib
 import getpass
 import glob
+import hashlib
+import json
 import os
 import shutil
 import socket
@@ -21,6 +24,7 @@ from py4j.java_gateway import GatewayParameters, JavaGateway, launch_gateway
 from tastemill.publish.hbase.client import JVM_OPTIONS
 
 JARS = Path(__file__).parent.parent / ".hbase/jars"
+SOLR_JARS = JARS.parents[1] / ".solr/jars"
 SPARK_HOME = Path(pyspark.__file__).parent
 HOST = "127.0.0.1"
 PASSWORD = "p@ss/w:rd%1"
@@ -188,15 +192,45 @@ def cluster():
         yield Cluster(url, home.folder, [daemon("Worker", *size, "--work-dir", home.folder / n, url) for n in "12"])
 
 
+def _jvm(home, jars, *options):
+    port, process = launch_gateway(
+        classpath=f"{jars}/*", javaopts=[*options], cwd=home.folder, die_on_exit=True, return_proc=True
+    )
+    home.callback(kill, process)
+    return JavaGateway(gateway_parameters=GatewayParameters(port=port)).jvm
+
+
+@contextlib.contextmanager
+def solr():
+    """One empty core behind a password. As in Solr's own default, changes show by themselves after a while."""
+    if not SOLR_JARS.exists():
+        raise Missing("Solr's jars are not here: apt install maven, then make .solr/jars")
+    with Home() as home:
+        digest = hashlib.sha256(hashlib.sha256(b"salt" + PASSWORD.encode()).digest()).digest()
+        users = {"shop": f"{base64.b64encode(digest).decode()} {base64.b64encode(b'salt').decode()}"}
+        files = {
+            "solr.xml": "<solr/>",
+            "security.json": json.dumps({"authentication": {"class": "solr.BasicAuthPlugin", "credentials": users}}),
+            "profiles/core.properties": "",
+            "profiles/conf/solrconfig.xml": "<config><luceneMatchVersion>9.12</luceneMatchVersion><updateHandler>"
+            "<autoSoftCommit><maxTime>3000</maxTime></autoSoftCommit></updateHandler>"
+            '<requestHandler name="/select" class="solr.SearchHandler"/></config>',
+            "profiles/conf/managed-schema.xml": '<schema name="empty" version="1.7"><uniqueKey>id</uniqueKey>'
+            '<fieldType name="string" class="solr.StrField"/><field name="id" type="string"/></schema>',
+        }
+        (home.folder / "profiles/conf").mkdir(parents=True)
+        for name, text in files.items():
+            (home.folder / name).write_text(text)
+        embedded, port = _jvm(home, SOLR_JARS.resolve(), "-Xmx1g").org.apache.solr.embedded, free_port()
+        embedded.JettySolrRunner(str(home.folder), embedded.JettyConfig.builder().setPort(port).build()).start()
+        yield f"http://shop@{HOST}:{port}/solr/profiles"  # that launcher listens on loopback alone
+
+
 @contextlib.contextmanager
 def metastore():
     """Hive's own service, from Spark's jars. Its `main` would listen on every interface, so this opens the socket."""
     with Home() as home:
-        port, classpath = free_port(), f"{SPARK_HOME}/jars/*"
-        options = {"classpath": classpath, "javaopts": ["-XX:TieredStopAtLevel=1"], "cwd": home.folder}
-        gateway_port, process = launch_gateway(**options, die_on_exit=True, return_proc=True)
-        home.callback(kill, process)
-        jvm = JavaGateway(gateway_parameters=GatewayParameters(port=gateway_port)).jvm
+        port, jvm = free_port(), _jvm(home, SPARK_HOME / "jars", "-XX:TieredStopAtLevel=1")
         hive, thrift = jvm.org.apache.hadoop.hive, jvm.org.apache.thrift
         conf = hive.conf.HiveConf()
         conf.set("hive.metastore.warehouse.dir", (home.folder / "warehouse").as_uri())

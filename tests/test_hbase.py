@@ -57,6 +57,8 @@ def online(site, day=None):
         "category_preferences": lambda user, level, c, weight, *_: weight >= least and (user, f"l{level}:{c}", weight),
         "attribute_preferences": lambda u, c, a, v, cares, _, p: cares >= 2 and p >= 1 and (u, f"d:{c}|{a}|{v}", p),
         "predicted_categories": lambda user, category, _, score: (user, f"d:{category}", score),
+        "item_tags": lambda item, kind, tag, score: (item, f"d:{kind}|{tag}", score),
+        "user_tags": lambda user, kind, tag, s: s >= 10 * least / (least + 2) and (user, f"d:{kind}|{tag}", s),
         "category_popularity": lambda level, category, share: ("all", f"l{level}:{category}", share),
     }
     expected = {name: {} for name in cell_of}
@@ -74,6 +76,8 @@ def test_nights(whole_site, publish, hbase):
         "similar.window_days=1",
         "baskets.window_days=1",
         "profiles.prediction_ridge=9",
+        "catalog.columns.title=brand",
+        f"tags.file={site.file('tags.yaml', 'theme: {even: [b0, b2], one: [b1]}')}",
     ]
 
     def night(day, active, offered, *options):
@@ -84,7 +88,8 @@ def test_nights(whole_site, publish, hbase):
 
     def check(day=None):
         expected = online(site, day)
-        assert {name: stored(hbase, f"test_nights:{name}", [*users, *items]) for name in expected} == expected
+        names = {name: f"test_nights:{name}".replace("item_tags", "product_tags") for name in expected}
+        assert {name: stored(hbase, names[name], [*users, *items]) for name in expected} == expected
         return expected
 
     night(1, users, 99)
@@ -107,6 +112,8 @@ def test_nights(whole_site, publish, hbase):
     own, stranger = reader.profiles([users[0], "unknown"], fallback=True).values()
     assert not own.is_fallback and own.categories[1][0][1] == max(second["category_preferences"][users[0]].values())
     assert stranger.is_fallback and sum(share for _, share in stranger.categories[2]) == pytest.approx(1)
+    assert reader.tags("007", "product_tags") == {"theme": [("even", second["item_tags"]["007"]["d:theme|even"])]}
+    assert reader.tags(users[0]) and not reader.tags("unknown")
     time.sleep(2.5)  # the server closes idle connections after two seconds
     assert reader.profile(users[0]) == own
 

@@ -15,9 +15,9 @@ import click
 from tastemill import config
 from tastemill.errors import HeldBack, InputError, StoreError
 from tastemill.explore import lookup, results, text
-from tastemill.settings import CatalogSettings, Settings
+from tastemill.settings import CatalogSettings, Settings, TagSettings
 
-JOB_NAMES = ["similar", "clusters", "baskets", "profiles", "recommend"]
+JOB_NAMES = ["similar", "clusters", "baskets", "profiles", "tags", "recommend"]
 MACHINE_FAULTS = "No space left on device|Disk quota exceeded|Read-only file system|Permission denied|OutOfMemoryError"
 INTACT = "The last good night is whole, and the command can be run again."
 
@@ -82,6 +82,8 @@ def commands() -> None:
 @click.argument("jobs", nargs=-1, type=click.Choice(JOB_NAMES))
 @click.option("--events", metavar="PATH", callback=_path, help="A file, folder, glob or table:db.name.")
 @click.option("--catalog", metavar="PATH", callback=_path, help="The items on offer, with titles and categories.")
+@click.option("--reviews", metavar="PATH", callback=_path, help="For tags: all reviews. They are not stored.")
+@click.option("--addresses", metavar="PATH", callback=_path, help="For place tags: all addresses. They are not stored.")
 @click.option("--out", required=True, metavar="DIR", callback=_path, help="Where events and results are kept.")
 @click.option(
     "--date", metavar="DAY", callback=_day, help="The last day counted. Default: the log's last before today."
@@ -158,7 +160,7 @@ def report(out: str, date: dt.date | None, to: Path | None, settings: Settings) 
 
 
 @commands.command()
-@click.argument("store", type=click.Choice(["hbase", "redis", "sql"]))
+@click.argument("store", type=click.Choice(["hbase", "redis", "sql", "solr"]))
 @click.argument("names", nargs=-1, metavar="[TABLE]...")
 @click.option("--out", "out_path", required=True, metavar="DIR", callback=_path, help="The folder that `run` wrote.")
 @click.option("--date", metavar="DAY", callback=_day, help="The night to publish. Default: the latest.")
@@ -171,6 +173,27 @@ def publish(**request: Any) -> None:
 
     for table, result in command.publish(**request).items():
         click.echo(text.printable(f"{table}: {result}"))
+
+
+@commands.command()
+@click.argument("query")
+@click.option("--out", metavar="DIR", callback=_path, help="The folder that `run` wrote.")
+@click.option("--date", metavar="DAY", callback=_day, help="The night. Default: the latest.")
+@click.option("--solr", "on_solr", is_flag=True, help="Ask Solr (solr.url), not the tables in --out.")
+@click.option("--to", type=click.Path(dir_okay=False, path_type=Path), help="Write the users to a .csv or .parquet.")
+@_with_settings
+def segment(query: str, **request: Any) -> None:
+    """Count the users who match QUERY, as 'tag("camping") >= 5 and place("campus")'.
+
+    Conditions are category(PATH), attribute(NAME, VALUE), tag(NAME), theme(NAME), inferred(NAME) and place(KIND),
+    joined by and, or and not.
+    """
+    from tastemill.segments import command
+
+    count, unmet = command.segment(query, **request)
+    for condition in unmet:
+        click.echo(text.printable(f"WARNING: nobody has {condition}. Is it spelt as `show user` has it?"), err=True)
+    click.echo(count)
 
 
 @commands.command()
@@ -195,6 +218,8 @@ def demo(out: Path, settings: Settings) -> None:
     shop = inputs.write(out)
     if "catalog" not in settings.model_fields_set:
         settings = settings.model_copy(update={"catalog": CatalogSettings(attributes=["brand", "colour"])})
+    if "tags" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"tags": TagSettings(file=str(shop.tags))})
     request = nightly.Request(str(out), events=str(shop.events), catalog=str(shop.catalog))
     click.echo(text.summary(nightly.run(request, settings)))
     click.echo(f"\n{text.item(lookup.item(out, shop.sample_item), limit=5)}")

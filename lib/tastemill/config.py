@@ -39,7 +39,7 @@ class _TextLoader(yaml.BaseLoader):
 
 def load(file: Path | None = None, assignments: Iterable[str] = ()) -> Settings:
     tree: dict[str, Any] = {}
-    for key, value in (_read(file) if file else {}).items():
+    for key, value in (read_yaml(file) if file else {}).items():
         _assign(tree, key.split("."), _expanded(value))
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -84,28 +84,28 @@ def fields(model: type[BaseModel], prefix: str = "") -> dict[str, Any]:
     return found
 
 
-def _loaded(text: str | bytes) -> Any:
+def _loaded(text: str | bytes, max_bytes: int = MAX_YAML_BYTES) -> Any:
     """A few aliases of aliases can stand for more than memory holds."""
     depth = aliases = 0
-    for event in yaml.parse(text, _TextLoader) if len(text) <= MAX_YAML_BYTES else ():
+    for event in yaml.parse(text, _TextLoader) if len(text) <= max_bytes else ():
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         aliases += isinstance(event, yaml.AliasEvent)
         if depth > MAX_YAML_DEPTH or aliases > MAX_YAML_ALIASES:
             break
         if isinstance(event, yaml.StreamEndEvent):
             return yaml.load(text, _TextLoader)
-    limits = f"{MAX_YAML_BYTES >> 10} KB, {MAX_YAML_DEPTH} levels and {MAX_YAML_ALIASES} aliases"
+    limits = f"{max_bytes >> 10:,} KB, {MAX_YAML_DEPTH} levels and {MAX_YAML_ALIASES} aliases"
     raise InputError(f"The settings are over the limits for YAML: {limits}.")
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_yaml(file: Path, max_bytes: int = MAX_YAML_BYTES) -> dict[str, Any]:
     try:
         with file.open("rb") as stream:
-            tree = _loaded(stream.read(MAX_YAML_BYTES + 1)) or {}
+            tree = _loaded(stream.read(max_bytes + 1), max_bytes) or {}
     except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read the settings in {file}: {error}") from None
+        raise InputError(f"Cannot read {file}: {error}") from None
     if not isinstance(tree, dict):
-        raise InputError(f"{file} must hold `key: value` lines, as conf/nightly.yaml does.")
+        raise InputError(f"{file} must hold `key: value` lines.")
     return tree
 
 

@@ -100,7 +100,7 @@ def _rewrite(spark: SparkSession, change: Commit, forgotten: Forgotten) -> Itera
         change.adopt(file.path, f"{stem}+{change.name}-{part}.parquet")
     for target, rows in kept_rows.items():
         change.drop(target)
-        yield target, parquet.row_count(change.out / target) - rows
+        yield target, nights.row_count(change.out / target) - rows
 
 
 def _without(

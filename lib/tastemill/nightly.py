@@ -17,6 +17,7 @@ from tastemill.jobs.gate import Gate
 from tastemill.jobs.night import Night, Request
 from tastemill.progress import Progress
 from tastemill.settings import PRIVATE, Settings
+from tastemill.tags import keywords, rules
 from tastemill.warehouse import commit, event_store, hive, tables
 from tastemill.warehouse.commit import Commit
 
@@ -34,6 +35,7 @@ def run(request: Request, settings: Settings) -> dict[str, Any]:
     metastore = hive.Metastore(out, settings.hive)
     start_spark = functools.partial(session.start, settings.spark_properties, out, metastore.configure)
     events, new_catalog = (locate_input(path, out, start_spark) for path in (request.events, request.catalog))
+    texts = _locate_texts(request, settings, out, start_spark)
     if events is None and not (out / event_store.FOLDER).exists() and not (out / commit.JOURNAL).exists():
         raise InputError(f"There are no events in {out}. Pass --events PATH.")
 
@@ -49,6 +51,7 @@ def run(request: Request, settings: Settings) -> dict[str, Any]:
             record |= store_inputs(spark, out, store, events, new_catalog, request.replace_from, settings)
 
         night = Night(spark, out, store, request, settings)
+        night.texts = texts
         chosen, skipped = _choose(request.jobs, night)
         metastore.prepare(
             spark, [table for job in chosen for table in JOBS[job].tables] + [tables.ITEMS] * night.has_items
@@ -93,7 +96,7 @@ def _run_jobs(night: Night, chosen: list[str], progress: Progress) -> dict[str, 
         for job in chosen:
             with progress.stage(job), night.spooling():
                 results[job] = JOBS[job].run(night)
-                gate.check_tables(job, results[job]["events"])
+                gate.check_tables(job, results[job])
         with night.spooling():
             exclusions.write(night)
     rows = {table: figures["rows"] for table, figures in night.figures.items()}
@@ -104,6 +107,23 @@ def locate_input(path: str | None, out: AnyPath, spark: Callable[[], SparkSessio
     if path is None or path.startswith(reader.TABLE_PREFIX):
         return path and path.removeprefix(reader.TABLE_PREFIX)
     return sources.list_files(paths.locate(path, spark), out)
+
+
+def _locate_texts(
+    request: Request, settings: Settings, out: AnyPath, spark: Callable[[], SparkSession]
+) -> dict[str, reader.Input]:
+    """A mistake in what the `tags` job needs shows now, not after the other jobs."""
+    given = {"reviews": request.reviews, "addresses": request.addresses}
+    if "tags" not in (request.jobs or UNASKED):
+        if any(given.values()):
+            raise InputError("--reviews and --addresses are for the tags job, which is not among those named.")
+    elif settings.tags.file:
+        keywords.load(settings.tags.file)
+    elif request.reviews:
+        raise InputError("--reviews needs a tag file. Set tags.file.")
+    if request.addresses:
+        rules.load(settings.places.rules)
+    return {name: found for name, path in given.items() if (found := locate_input(path, out, spark))}
 
 
 def is_short(events: reader.Input | None, store: event_store.Manifest) -> bool:
@@ -117,7 +137,7 @@ def _choose(named: Sequence[str], night: Night) -> tuple[list[str], dict[str, st
     """The jobs to run, and what each of the others lacks."""
     lacking = {name: lack for name in named or UNASKED if (lack := JOBS[name].lacks(night))}
     chosen = [name for name in JOBS if name in (named or UNASKED) and name not in lacking]
-    if lacking and (named or not chosen):
+    if lacking and (named or not chosen or (night.texts and "tags" in lacking)):
         lines = [f"{name} cannot run: the input lacks {lack}." for name, lack in lacking.items()]
         raise InputError("\n".join([*lines, "The events are stored."]))
     return chosen, lacking

@@ -20,8 +20,10 @@ RedisTable = Literal[
     "predicted_categories",
     "category_popularity",
     "recommendations",
+    "item_tags",
+    "user_tags",
 ]
-PRIVATE = {"spark", "hbase", "redis", "sql"}  # may hold passwords, so no record or message shows their values
+PRIVATE = {"spark", "hbase", "redis", "sql", "solr"}  # may hold passwords, so no record or message shows their values
 
 
 def _flattened(value: Any) -> Any:
@@ -101,6 +103,18 @@ class CatalogSettings(FileSettings):
         return self
 
 
+class ReviewSettings(FileSettings):
+    columns: Keyed[Literal["item_id", "text", "user_id"], str | None] = Field(
+        {}, description="The headers of `item_id`, `text` and `user_id`."
+    )
+
+
+class AddressSettings(FileSettings):
+    columns: Keyed[Literal["user_id", "order_id", "address", "address2", "company", "city"], str | None] = Field(
+        {}, description="The headers of `user_id`, `order_id`, `address`, `address2`, `company` and `city`."
+    )
+
+
 class SimilarSettings(Section):
     top_n: int = Field(20, ge=1, le=10_000, description="Neighbours kept for each item.")
     measure: Literal["jaccard", "cosine", "dice", "llr", "asymmetric"] = Field(
@@ -168,6 +182,19 @@ class ProfileSettings(Section):
     prediction_ridge: float | None = Field(
         None, gt=0, description="The `r` of predictions. Default: the number of users."
     )
+
+
+class TagSettings(Section):
+    file: str | None = Field(None, description="A YAML file of themes, their tags, and the tags' keywords.")
+    title_weight: float = Field(3, gt=0, le=1000, description="A match in a title counts as this many in reviews.")
+    min_per_user: int = Field(
+        3, ge=0, le=1000, description="A user with fewer tags is given inferred ones, up to this many in all."
+    )
+
+
+class PlaceSettings(Section):
+    rules: str | None = Field(None, description="A YAML file that adds to the rules and the gazetteer.")
+    min_users: int = Field(5, ge=5, description="A place with fewer users gets no tag.")
 
 
 class RecommendSettings(Section):
@@ -268,6 +295,10 @@ class SqlSettings(Section):
     )
 
 
+class SolrSettings(Section):
+    url: str | None = Field(None, description="A core or collection, as `http://[user@]host:8983/solr/profiles`.")
+
+
 class EngineSettings(Section):
     rows_per_task: int = Field(1_500_000, ge=1, description="Most events that one task holds in memory.")
     rows_per_block: int = Field(
@@ -279,11 +310,15 @@ class Settings(Section):
     timezone: str = Field("UTC", description="The zone of days, and of times that name none, as `Asia/Shanghai`.")
     events: EventSettings = Field(default_factory=EventSettings)
     catalog: CatalogSettings = Field(default_factory=CatalogSettings)
+    reviews: ReviewSettings = Field(default_factory=ReviewSettings)
+    addresses: AddressSettings = Field(default_factory=AddressSettings)
     similar: SimilarSettings = Field(default_factory=SimilarSettings)
     minhash: MinHashSettings = Field(default_factory=MinHashSettings)
     clusters: ClusterSettings = Field(default_factory=ClusterSettings)
     baskets: BasketSettings = Field(default_factory=BasketSettings)
     profiles: ProfileSettings = Field(default_factory=ProfileSettings)
+    tags: TagSettings = Field(default_factory=TagSettings)
+    places: PlaceSettings = Field(default_factory=PlaceSettings)
     recommend: RecommendSettings = Field(default_factory=RecommendSettings)
     evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
     identity: IdentitySettings = Field(default_factory=IdentitySettings)
@@ -293,6 +328,7 @@ class Settings(Section):
     hbase: HBaseSettings = Field(default_factory=HBaseSettings)
     redis: RedisSettings = Field(default_factory=RedisSettings)
     sql: SqlSettings = Field(default_factory=SqlSettings)
+    solr: SolrSettings = Field(default_factory=SolrSettings)
     engine: EngineSettings = Field(default_factory=EngineSettings)
     spark: Keyed[str, str] = Field({}, description="Spark properties, as `spark.driver.memory=4g`.")
 

@@ -1,5 +1,6 @@
 """The demo's log and catalog, with names that people can read."""
 
+import importlib.resources
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ LINES = ["Classic", "Light", "Pro", "Compact"]
 class Demo(NamedTuple):
     events: Path
     catalog: Path
+    tags: Path
     sample_item: str
     sample_user: str
 
@@ -47,11 +49,18 @@ def write(out: Path) -> Demo:
         "colour": shop.colours,
     }
     events = pa.concat_tables(shop.events(EVENTS, USERS, DAYS))
-    demo = Demo(folder / "events.csv", folder / "catalog.csv", shop.item_ids[0].as_py(), events["user_id"][0].as_py())
+    demo = Demo(
+        folder / "events.csv",
+        folder / "catalog.csv",
+        folder / "tags.yaml",
+        shop.item_ids[0].as_py(),
+        events["user_id"][0].as_py(),
+    )
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
     pyarrow.csv.write_csv(pa.table(catalog), demo.catalog)
     pyarrow.csv.write_csv(events.sort_by("timestamp"), demo.events)
+    demo.tags.write_bytes(importlib.resources.files(__package__).joinpath("tags.yaml").read_bytes())
     return demo

@@ -111,7 +111,7 @@ def by_key(
     rows: Source,
     key: str,
     tasks: int,
-    prepare: Callable[[pa.RecordBatch], pa.RecordBatch] | None = None,
+    prepare: Callable[[pa.RecordBatch], Any] | None = None,
     label: str | None = None,
     turn: int = 0,
 ) -> DataFrame:

@@ -74,11 +74,6 @@ def read(
     return parcels.pack(listed, lambda chunks: make(tables(chunks)))
 
 
-def row_count(file: AnyPath) -> int:
-    with file.open("rb") as stream:
-        return pq.read_metadata(stream).num_rows
-
-
 def _encoded(table: pa.Table) -> pa.Buffer:
     sample = table.select([field.name for field in table.schema if not field.type.num_fields]).slice(0, ROWS_SAMPLED)
     repetitive = [

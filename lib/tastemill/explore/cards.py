@@ -28,6 +28,7 @@ def item(found: dict[str, Any], limit: int = ROWS_SHOWN) -> Html:
         table(["Similar item", "Score", "Shared visitors"], similar[:limit]),
         table(["In a basket with", "Confidence", "Lift"], rules[:limit]),
         table([f"Its cluster of {len(members):,}"], members[:limit]),
+        _tags(found["item_tags"][:limit]),
     )
 
 
@@ -47,5 +48,10 @@ def user(found: dict[str, Any], limit: int = ROWS_SHOWN) -> Html:
         table(["Category", "Score", "Tier", "Last event", "Offline on"], categories[:limit]),
         table(["Category", "Value", "Cares", "Preference"], attributes[:limit]),
         table(["Untouched, but likely", "Score"], predicted[:limit]),
+        _tags(found["user_tags"][:limit]),
         table(["Recommended", "Score", "Because of"], recommended[:limit]),
     )
+
+
+def _tags(rows: list[dict[str, Any]]) -> Html:
+    return table(["Tag", "Kind", "Score"], [(row["tag"], row["kind"], Bar(row["score"], 10)) for row in rows])

@@ -28,8 +28,9 @@ USER_TABLES = [
     tables.ATTRIBUTE_PREFERENCES,
     tables.PREDICTED_CATEGORIES,
     tables.RECOMMENDATIONS,
+    tables.USER_TAGS,
 ]
-ITEM_TABLES = [tables.SIMILAR_ITEMS, tables.BASKET_RULES, tables.ITEM_CLUSTERS]
+ITEM_TABLES = [tables.SIMILAR_ITEMS, tables.BASKET_RULES, tables.ITEM_CLUSTERS, tables.ITEM_TAGS]
 
 
 def item(out: AnyPath, item_id: str, last: dt.date = dt.date.max) -> dict[str, Any]:
@@ -60,11 +61,12 @@ def _item(out: AnyPath, item_id: str, last: dt.date) -> dict[str, Any]:
     product_id = own[0]["product_id"] if own else item_id
     similar, rules = (sorted(latest(table, [product_id]), key=lambda row: row["rank"]) for table in ITEM_TABLES[:2])
     cluster = latest(tables.ITEM_CLUSTERS, [row["cluster_id"] for row in latest(tables.ITEM_CLUSTERS, [product_id], 1)])
-    if not (own or similar or rules or cluster):
+    tags = sorted(latest(tables.ITEM_TAGS, [product_id]), key=_best_first)
+    if not (own or similar or rules or cluster or tags):
         raise InputError(f"Item {item_id!r} is unknown, or has no neighbours, in the night of {day}.")
     for row in own:
         row["attributes"] = dict(row["attributes"])
-    for row in similar + rules:
+    for row in similar + rules + tags:
         del row["item_id"]
     lists = {"similar_item_id": similar, "with_item_id": rules, "item_id": cluster}
     named = [(row, row[key]) for key, rows in lists.items() for row in rows]
@@ -79,14 +81,16 @@ def _item(out: AnyPath, item_id: str, last: dt.date) -> dict[str, Any]:
         "attributes": {},
         "withdrawn": False,
     }
-    found = {"similar_items": similar, "basket_rules": rules, "item_clusters": cluster}
+    found = {"similar_items": similar, "basket_rules": rules, "item_clusters": cluster, "item_tags": tags}
     return {"date": str(day), **(own[0] if own else unknown), **found}
 
 
 def _user(out: AnyPath, user_id: str, last: dt.date) -> dict[str, Any]:
-    day = _latest(out, [tables.CATEGORY_PREFERENCES, tables.RECOMMENDATIONS], "profiles", last)
-    rows, attributes, predicted, recommended = (_newest_rows(out, last, table, [user_id]) for table in USER_TABLES)
-    if not (rows or recommended):
+    day = _latest(out, USER_TABLES, "profiles", last)
+    found = {table.name: _newest_rows(out, last, table, [user_id]) for table in USER_TABLES}
+    rows, attributes, predicted, recommended, tags = found.values()
+    tags.sort(key=_best_first)
+    if not (rows or recommended or tags):
         raise InputError(f"User {user_id!r} has no profile in the night of {day}.")
     rows.sort(key=lambda row: (row["level"], -row["weight"], row["category"]))
     if rows:
@@ -96,10 +100,13 @@ def _user(out: AnyPath, user_id: str, last: dt.date) -> dict[str, Any]:
         row["everyones_share"] = row["share"] - row["preference"] / 10
     for ranked in predicted, recommended:
         ranked.sort(key=lambda row: row["rank"])
-    found = dict(zip((table.name for table in USER_TABLES), (rows, attributes, predicted, recommended), strict=True))
     for row in itertools.chain(*found.values()):
         del row["user_id"]
     return {"date": str(day), "user_id": user_id, **found}
+
+
+def _best_first(tag: dict[str, Any]) -> tuple:
+    return -tag["score"], tag["kind"], tag["tag"]
 
 
 def _explain(rows: list[dict[str, Any]], out: AnyPath, day: dt.date) -> None:

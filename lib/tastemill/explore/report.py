@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.explore import cards, markup
+from tastemill.explore import cards, markup, text
 from tastemill.explore.gaps import repurchase_gaps
 from tastemill.explore.markup import Bar, Html, join, plot, table, tag
 from tastemill.explore.results import Results
@@ -160,6 +160,21 @@ def _clusters(results: Results) -> Html | None:
     return join(tag("p", summary), plot(np.arange(len(counts) + 1) + 1.5, counts, "items in the group", "groups"))
 
 
+def _tags(results: Results) -> Html | None:
+    def commonest(name: str, label: str) -> Html:
+        keys = ["tag", "kind"]
+        counts = pa.concat_tables(
+            part.group_by(keys).aggregate([([], "count_all")]) for part in results.parts(name, keys)
+        )
+        rows = counts.to_pandas().groupby(keys)["count_all"].sum().nlargest(CATEGORIES_SHOWN).items()
+        return tag("div", table(["Tag", "Kind", label], [(*key, Bar(int(count))) for key, count in rows]))
+
+    if not (record := _record_of(results, "user_tags")):
+        return None
+    said = (tag("p", f"{line}.") for line in text.tag_figures(record["jobs"]["tags"]))
+    return join(*said, tag("div", commonest("item_tags", "Items"), commonest("user_tags", "Users"), class_="cards"))
+
+
 def _recall(results: Results) -> Html | None:
     def curve(title: str, figures: dict[str, Any], marks: dict[str, float]) -> Html:
         bands, xs = Bands(figures["bands"], figures["rows"]), np.linspace(0, 1, 201)
@@ -196,6 +211,7 @@ SECTIONS = {
     "gaps": Section("Repurchase gaps and the half-life", _gaps),
     "attributes": Section("The attribute that steers each category most", _attributes),
     "clusters": Section("Cluster sizes", _clusters),
+    "tags": Section("The commonest tags", _tags),
     "recall": Section("What LSH finds", _recall),
     "samples": Section("Sample items, from popular to rare", _samples),
 }

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -77,6 +78,18 @@ class Results:
 
     def user(self, user_id: str) -> Found:
         return Found(lookup.user(self.out, str(user_id), self.day), cards.user)
+
+    def segment(self, query: str) -> pa.Array:
+        """The users who match a query of `tastemill segment`, in order."""
+        from tastemill.segments import scan
+        from tastemill.segments.query import parse
+
+        users, unmet = lookup.between_commits(
+            self.out, lambda: scan.users(scan.editions(self.out, self.day), parse(query))
+        )
+        for condition in unmet:
+            warnings.warn(f"Nobody has {condition}. Is it mistyped?", stacklevel=2)
+        return users
 
     def plot(self, name: str) -> Html:
         """One section of `tastemill report`."""

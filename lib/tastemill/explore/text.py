@@ -34,6 +34,7 @@ def summary(record: dict[str, Any]) -> str:
             among = f"{profiles['predicted_among']:,} commonest of {profiles['leaf_categories']:,} categories"
             lines.append(_line("", f"predictions use the {among} (profiles.max_predicted_categories)"))
         lines.append(_line("", f"action weights: {weights or 'none'} (calibrated on {profiles['calibrated_on']})"))
+    lines += _tag_lines(record["jobs"].get("tags", {}))
     lines += [_line(name, f"skipped: the input lacks {lack}") for name, lack in record["skipped"].items()]
     lines.append(_line("checks", f"{len(record['checks']['passed'])} passed"))
     lines += [_line("", f"FORCED past {name}: {finding}") for name, finding in record["checks"]["forced"].items()]
@@ -62,6 +63,7 @@ def item(found: dict[str, Any], limit: int | None = None) -> str:
     if members := found["item_clusters"]:
         table += ["", f"  Cluster {members[0]['cluster_id']}, of {len(members):,} items"]
         table += [f"    {row['item_id']}  {row['title'] or ''}" for row in members[: limit or MEMBERS_SHOWN]]
+    table += _tags(found["item_tags"][:limit])
     return "\n".join(
         printable(line.replace("\n", " ")).rstrip() for line in [heading, *(table or ["  No similar items."])]
     )
@@ -84,6 +86,7 @@ def user(found: dict[str, Any], limit: int | None = None) -> str:
             lines.append(f"  {figures}  {row['category']}, {row['attribute']}: {row['value']}")
     if predicted := found["predicted_categories"][:limit]:
         lines += ["", "  Untouched, but likely: " + "; ".join(row["category"] for row in predicted)]
+    lines += _tags(found["user_tags"][:limit])
     if recommended := found["recommendations"][:limit]:
         lines += ["", "   score  recommended item, and because of"]
         lines += [f"  {r['score']:6.3f}  {r['item_id']}  ({r['because_item_id'] or 'popular'})" for r in recommended]
@@ -96,6 +99,25 @@ def forgotten(removed: dict[str, int], unseen: list[str]) -> str:
     lines.append("Events with the given ids are set aside from now on. Item tables clear at the next run.")
     lines.append("Copies outside OUT are not touched: they clear when you next publish the results there.")
     return "\n".join(lines)
+
+
+def _tags(rows: list[dict[str, Any]]) -> list[str]:
+    return ["", "  score  kind: tag"] * bool(rows) + [f"  {r['score']:5.2f}  {r['kind']}: {r['tag']}" for r in rows]
+
+
+def tag_figures(job: dict[str, Any]) -> list[str]:
+    texts = {
+        "items": "{tagged_items:,} of {items:,} items with a text have a tag",
+        "users": "{tags_per_user:.1f} tags per user; {untagged_share:.1%} of users have none, "
+        "or {still_untagged_share:.1%} with inferred ones",
+        "places": "{places:,} places with enough users give {place_tags:,} tags",
+    }
+    return [text.format(**job) for key, text in texts.items() if key in job]
+
+
+def _tag_lines(job: dict[str, Any]) -> list[str]:
+    lines = [line for name in ("reviews", "addresses") for line in _input_lines(name, job.get(name, {}))]
+    return lines + [_line("" if number else "tags", text) for number, text in enumerate(tag_figures(job))]
 
 
 def _buckets(figures: dict[str, Any]) -> str:

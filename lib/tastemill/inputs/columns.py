@@ -86,7 +86,7 @@ def require(header: Sequence[str], name: str, setting: str) -> str:
 def pick_events(header: Sequence[str], settings: EventSettings, details: Iterable[str]) -> dict[str, str]:
     """The header for each column to read. `details` are the normal names of item descriptions to keep."""
     usual = USUAL_HEADERS | {"item_id": USUAL_HEADERS["item_id"] + (URL_HEADERS if settings.item_pattern else ())}
-    picks = _pick(header, {column: usual[column] for column in EVENT_COLUMNS}, settings.columns, "events")
+    picks = pick(header, {column: usual[column] for column in EVENT_COLUMNS}, settings.columns, "events")
     if not picks.keys() & {*VISITOR_COLUMNS, "order_id"}:
         raise InputError(
             f"no column says who acted. The columns are {_listing(header)}. "
@@ -98,7 +98,7 @@ def pick_events(header: Sequence[str], settings: EventSettings, details: Iterabl
 
 def pick_catalog(header: Sequence[str], settings: CatalogSettings) -> dict[str, str]:
     """Every column is kept, so that other levels can be chosen later without the file."""
-    picks = _pick(header, {"item_id": (*USUAL_HEADERS["item_id"], "id")}, settings.columns, "catalog")
+    picks = pick(header, {"item_id": (*USUAL_HEADERS["item_id"], "id")}, settings.columns, "catalog")
     describe(header, settings)
     named = [*(settings.levels or ()), *(settings.attributes or ()), *settings.columns.values()]
     used = [name for name in dict.fromkeys(header) if name in named]  # they win over others of the same letters
@@ -128,7 +128,7 @@ def describe(header: Sequence[str], settings: CatalogSettings) -> Description:
         found = [find(header, tiers, setting) for tiers in usual] if names is None else names
         return [DETAIL + normal(require(header, name, setting)) for name in found if name]
 
-    picks = _pick(header, {name: USUAL_HEADERS[name] for name in ("title", "parent_id")}, settings.columns, "catalog")
+    picks = pick(header, {name: USUAL_HEADERS[name] for name in ("title", "parent_id")}, settings.columns, "catalog")
     return Description(
         stored(picks.get("title")),
         stored(picks.get("parent_id")),
@@ -143,7 +143,7 @@ def describe(header: Sequence[str], settings: CatalogSettings) -> Description:
     )
 
 
-def _pick(header: Sequence[str], usual: Mapping[str, Iterable[str]], named: Mapping, section: str) -> dict[str, str]:
+def pick(header: Sequence[str], usual: Mapping[str, Iterable[str]], named: Mapping, section: str) -> dict[str, str]:
     setting = f"{section}.columns.{{}}".format
     picks = {column: require(header, named[column], setting(column)) for column in usual if named.get(column)}
     free = [name for name in header if name not in picks.values()]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tastemill.jobs import baskets, clusters, profiles, recommend, similar, visits
+from tastemill.jobs import baskets, clusters, profiles, recommend, similar, tags, visits
 from tastemill.jobs.night import Night
 from tastemill.warehouse.tables import Table
 
@@ -20,6 +20,7 @@ JOBS = {
     "clusters": Job(clusters.run, visits.lacks, clusters.TABLES, ["minhash", "similar"]),
     "baskets": Job(baskets.run, baskets.lacks, baskets.TABLES, []),
     "profiles": Job(profiles.run, profiles.lacks, profiles.TABLES, []),
+    "tags": Job(tags.run, tags.lacks, tags.TABLES, ["similar", "profiles", "places"]),
     "recommend": Job(recommend.run, recommend.lacks, recommend.TABLES, ["similar", "profiles"]),
 }
 UNASKED = [name for name in JOBS if name != "recommend"]  # those that run when none is named

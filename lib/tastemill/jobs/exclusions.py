@@ -5,7 +5,7 @@ import functools
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from tastemill.engine import parcels, parquet
+from tastemill.engine import parcels
 from tastemill.inputs import identity
 from tastemill.jobs.night import Night
 from tastemill.warehouse import nights, tables
@@ -23,7 +23,7 @@ def write(night: Night) -> None:
     untouched = [table.name for table in LEAVING_OUT if table.name not in night.left_out]
     if earlier and untouched:  # those tables stay as they were, and so do their rows here
         folder = night.out / nights.partition(EXCLUDED_VISITORS, earlier)
-        if any(map(parquet.row_count, nights.data_files(folder))):
+        if any(map(nights.row_count, nights.data_files(folder))):
             is_theirs = F.substring_index("reason", " ", -1).isin(untouched)
             sent.append(parcels.of(night.read(folder, EXCLUDED_VISITORS.ddl).where(is_theirs)))
     if sent:

@@ -43,12 +43,13 @@ class Gate:
             findings["unknown items"] = checks.unknown_items(counts[0], counts[1], counts[2], self._settings)
         self._judge(findings)
 
-    def check_tables(self, job: str, events: int) -> None:
+    def check_tables(self, job: str, result: dict[str, Any]) -> None:
+        """A job's `basis` stands for whatever else it depends on, besides settings and stored inputs."""
         night, findings = self._night, {}
         relevant = night.settings.model_dump(include={job, *JOBS[job].sections, "catalog", "identity", "retention"})
         for table in JOBS[job].tables:
             figures = night.figures[table.name]
-            figures |= {"events": events, "settings": digest(relevant)}
+            figures |= {"events": result["events"], "settings": digest(relevant, result.get("basis"))}
             findings[f"{table.name}: unique keys"] = checks.unique_keys(figures)
             findings[f"{table.name}: score range"] = checks.score_range(figures)
             day, before = night.last_figures(table)

@@ -19,7 +19,7 @@ from tastemill.engine.sizing import task_count
 from tastemill.inputs import identity
 from tastemill.jobs.night import Night, digest
 from tastemill.profiles import traits
-from tastemill.warehouse import event_store, profile_cache
+from tastemill.warehouse import event_store, nights, profile_cache
 from tastemill.warehouse.profile_cache import LINKS, STATE, TRAITS
 from tastemill.warehouse.tables import ITEMS
 
@@ -42,7 +42,7 @@ class Increment:
         if may_use_cache and old and old.basis == basis and old.day <= str(night.day):
             self._counted = [day for day in night.days() if day <= old.day]
             self._late = event_store.files_since(night.out, self._counted, old.reads)
-            is_whole = old.rows + sum(map(parquet.row_count, self._late)) == night.store.rows(self._counted)
+            is_whole = old.rows + sum(map(nights.row_count, self._late)) == night.store.rows(self._counted)
             if is_whole and old.reads <= night.store.reads and self.tasks <= 2 * old.tasks:
                 self.cache, self.tasks = old, old.tasks
 

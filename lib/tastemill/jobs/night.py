@@ -20,7 +20,7 @@ from tastemill.engine import parcels, parquet, paths
 from tastemill.engine.parcels import Rows
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
-from tastemill.inputs import catalog, columns, identity, items
+from tastemill.inputs import catalog, columns, identity, items, reader, texts
 from tastemill.inputs.forgotten import Forgotten
 from tastemill.settings import Settings
 from tastemill.warehouse import commit, event_store, nights, statistics, tables
@@ -37,6 +37,8 @@ class Request:
     jobs: Sequence[str] = ()
     events: str | None = None
     catalog: str | None = None
+    reviews: str | None = None
+    addresses: str | None = None
     date: dt.date | None = None
     replace_from: dt.date | None = None
     rebuild: bool = False
@@ -57,6 +59,7 @@ class Night:
         self.figures: dict[str, dict[str, Any]] = {}  # of each table written
         self.left_out: dict[str, list[DataFrame]] = {}  # parcels of `excluded_visitors`, by what they are left out of
         self.written: dict[str, AnyPath] = {}  # where each is staged
+        self.texts: dict[str, reader.Input] = {}  # `reviews` and `addresses`, if given
         self.keeps_cache = True
         self.shared: dict[str, Any] = {}  # what one job leaves for another
         self.links_folder = self.scratch("links")
@@ -137,9 +140,21 @@ class Night:
                 known = items.catalog_of_events(self.events(self.days()), self.described)
             rows = items.items(known, self.described, self.settings.catalog.separator)
             rows.sortWithinPartitions("item_id").write.parquet(paths.uri(folder))
-        count = sum(map(parquet.row_count, nights.data_files(folder)))
+        count = sum(map(nights.row_count, nights.data_files(folder)))
         self.figures[tables.ITEMS.name] = {"rows": count, "version": self.items_version}
         return self.read(folder, tables.ITEMS.ddl)
+
+    def read_texts(self, section: str, derive: texts.Derive, schema: str) -> tuple[DataFrame, dict[str, Any]]:
+        how = getattr(self.settings, section), Forgotten(**self.store.forgotten), derive
+        kept, counts = texts.read(self.spark, self.change, section, self.texts[section], *how)
+        self.cleanup.callback(kept.unpersist)
+        return texts.frame(kept, schema), counts
+
+    def keep(self, sent: DataFrame) -> tuple[DataFrame, list[Any]]:
+        """As `parcels.keep`, until the night ends."""
+        kept, reports = parcels.keep(sent)
+        self.cleanup.callback(kept.unpersist)
+        return kept, reports
 
     def last_figures(self, table: Table) -> tuple[dt.date, dict[str, Any]]:
         """The newest stored night of the table that is not after this one, and its figures if it has any."""

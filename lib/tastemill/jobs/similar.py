@@ -2,20 +2,25 @@
 
 from typing import Any
 
+from tastemill.engine.parcels import Rows
 from tastemill.jobs import visits
 from tastemill.jobs.night import Night
 from tastemill.similarity import plan, recall
-from tastemill.warehouse.tables import SIMILAR_ITEMS
+from tastemill.warehouse.tables import SIMILAR_ITEMS, Table
 
 TABLES = [SIMILAR_ITEMS]
 
 
 def run(night: Night) -> dict[str, Any]:
-    settings, gathered = night.settings.similar, visits.by_visitor(night, SIMILAR_ITEMS)
-    record: dict[str, Any] = gathered.census._asdict()
-    if settings.method == "lsh":
-        rows, record["lsh"] = recall.similar_items(gathered, settings, night.settings.minhash, night.cleanup)
-    else:
-        rows = plan.similar_items(gathered, settings)
-    night.write(SIMILAR_ITEMS, rows)
-    return record | {"events": gathered.events}
+    found, record = rows(night, SIMILAR_ITEMS)
+    night.write(SIMILAR_ITEMS, found)
+    return record
+
+
+def rows(night: Night, table: Table | None) -> tuple[Rows, dict[str, Any]]:
+    settings, gathered = night.settings.similar, visits.by_visitor(night, table)
+    record = gathered.census._asdict() | {"events": gathered.events}
+    if settings.method == "exact":
+        return plan.similar_items(gathered, settings), record
+    found, figures = recall.similar_items(gathered, settings, night.settings.minhash, night.cleanup)
+    return found, record | {"lsh": figures}

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tastemill.inputs.actions import ACTIONS
+from tastemill.profiles.online import LIKE_WEIGHT, score
 from tastemill.profiles.state import Daily, State, Weighted
 from tastemill.warehouse.tables import CATEGORY_EVIDENCE, CATEGORY_PREFERENCES
 
-LIKE_WEIGHT = 2.0
 FITTING_DAYS = 28
 MIN_REFERENCE_SHARE = 0.005
 
@@ -40,9 +40,7 @@ def rows(level: int, state: State, weighted: Weighted, day_number: int) -> tuple
     weights, count = weighted.weights, len(weighted.weights)
     keys = [state.user_ids.take(weighted.users), np.full(count, level, np.int32), state.cell_names.take(weighted.cells)]
     tiers = pc.if_else(weights >= LIKE_WEIGHT, "like", "neutral")
-    preferences = pa.table(
-        [*keys, weights, 10 * weights / (weights + LIKE_WEIGHT), tiers], names=CATEGORY_PREFERENCES.names
-    )
+    preferences = pa.table([*keys, weights, score(weights), tiers], names=CATEGORY_PREFERENCES.names)
 
     parts, ages = np.zeros((len(ACTIONS), count)), np.full(count, np.iinfo(np.int32).max, np.int32)
     parts[state.actions, weighted.rows] = weighted.parts

@@ -1,12 +1,18 @@
-"""Which parts of a profile are worth serving."""
+"""The 0 to 10 scale, and which parts of a profile are worth serving."""
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
-CATEGORIES_PER_LEVEL = 50
+LIKE_WEIGHT = 2.0
+CATEGORIES_PER_LEVEL = TAGS_PER_KIND = 50
 HIGHEST_MIN_WEIGHT = 0.4
 LEAST_OF_ATTRIBUTES = {"cares": 2.0, "preference": 1.0}
 VALUES_PER_ATTRIBUTE = 5
+
+
+def score(weight: Any) -> Any:
+    return 10 * weight / (weight + LIKE_WEIGHT)
 
 
 def min_weight(action_weights: Mapping[str, float]) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 from tastemill.engine import session
 from tastemill.errors import InputError
 from tastemill.publish import edition
+from tastemill.segments import scan
 from tastemill.settings import Settings
 from tastemill.warehouse import commit, tables
 
@@ -24,6 +25,8 @@ def publish(
     """Returns a line for each table."""
     if (write_only or load_only) and (store != "hbase" or (load_only and (write_only or date))):
         raise InputError("--write-only and --load-only are for hbase, one at a time. --date goes with the writing.")
+    if store == "solr" and names:
+        raise InputError("A user's document in Solr holds all of their profile, so name no table.")
     out = session.locate(out_path, settings.spark_properties)
     if not out.exists():
         raise InputError(f"There is no folder {out}. Pass the --out of `tastemill run`.")
@@ -34,6 +37,8 @@ def publish(
         with commit.writing(out):
             if load_only:
                 return publisher.load_only(out, names, settings)
+            if store == "solr":
+                return publisher.publish(out, scan.editions(out, date), settings)
             if store == "sql":
                 editions = edition.choose(out, names or list(settings.sql.tables), date, tables.ALL)
                 return publisher.publish(editions, settings.sql)

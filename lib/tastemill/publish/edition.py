@@ -4,9 +4,12 @@ import datetime as dt
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tastemill.engine import parquet
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
+from tastemill.profiles import online
 from tastemill.warehouse import commit, nights, tables
 from tastemill.warehouse.tables import Table
 
@@ -19,6 +22,8 @@ SERVED = {
     tables.ATTRIBUTE_PREFERENCES: "profiles",
     tables.PREDICTED_CATEGORIES: "profiles",
     tables.CATEGORY_POPULARITY: "profiles",
+    tables.ITEM_TAGS: "tags",
+    tables.USER_TAGS: "tags",
     tables.RECOMMENDATIONS: "recommend",
 }
 
@@ -31,7 +36,26 @@ class Edition(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return sum(map(parquet.row_count, self.files))
+        return sum(map(nights.row_count, self.files))
+
+    @property
+    def least(self) -> dict[str, float]:
+        """What a row must reach to be worth serving."""
+        weight = online.min_weight(self.job.get("action_weights", {}))
+        return {
+            tables.CATEGORY_PREFERENCES: {"weight": weight},
+            tables.ATTRIBUTE_PREFERENCES: online.LEAST_OF_ATTRIBUTES,
+            tables.USER_TAGS: {"score": online.score(weight)},
+        }.get(self.table, {})
+
+    def online(self, rows: pa.Table) -> pa.Table:
+        return reaching(rows, self.least)
+
+
+def reaching(rows: pa.Table, least: dict[str, float]) -> pa.Table:
+    for column, value in least.items():
+        rows = rows.filter(pc.greater_equal(rows[column], value))
+    return rows
 
 
 def choose(out: AnyPath, names: Sequence[str], date: dt.date | None, allowed: Sequence[Table]) -> list[Edition]:

@@ -1,18 +1,18 @@
 """A table as HBase and Redis serve it: for each key and family, names with a number. Nothing here needs Spark."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tastemill.engine.arrays import Column, count_to, encode, encode_sorted, runs, whole
+from tastemill.engine.arrays import count_to, encode, encode_sorted, runs, whole
 from tastemill.kernels.lists import group
 from tastemill.profiles import online
-from tastemill.publish.edition import Edition
-from tastemill.publish.keys import EVERYONE, LEVEL_FAMILIES, PLAIN_FAMILY
+from tastemill.publish.edition import Edition, reaching
+from tastemill.publish.keys import EVERYONE, LEVEL_FAMILIES, PLAIN_FAMILY, joined
 from tastemill.warehouse import tables
 
 
@@ -44,15 +44,14 @@ class Layout(NamedTuple):
 
     def entries(self, rows: pa.Table) -> pa.Table:
         """The rows that are worth serving, each with its `key`."""
-        for column, least in self.least.items():
-            rows = rows.filter(pc.greater_equal(rows[column], least))
+        rows = reaching(rows, self.least)
         keys = rows[self.key] if self.key else pa.repeat(EVERYONE, len(rows))
         return rows.drop_columns(self.key or []).append_column("key", keys)
 
     def lists(self, entries: pa.Table, by_name: bool = True) -> Iterator[tuple[str, Lists]]:
         """For each family, from all entries of their keys. Unless `by_name`, a key's stay in their order."""
         keys, key_texts = encode_sorted(entries["key"])
-        name_texts = _joined([entries[column] for column in self.name])
+        name_texts = joined([entries[column] for column in self.name])
         names, name_texts = (
             encode_sorted(name_texts) if by_name or self.most else (count_to(len(keys)), whole(name_texts))
         )
@@ -87,25 +86,18 @@ def of(edition: Edition) -> Layout:
         case tables.ITEM_CLUSTERS:
             return Layout("item_id", ["cluster_id"], None, plain, {})
         case tables.CATEGORY_PREFERENCES:
-            least = {"weight": online.min_weight(job["action_weights"])}
             families = LEVEL_FAMILIES[: job["levels"]]
-            return Layout("user_id", ["category"], "weight", families, least, online.CATEGORIES_PER_LEVEL)
+            return Layout("user_id", ["category"], "weight", families, edition.least, online.CATEGORIES_PER_LEVEL)
         case tables.ATTRIBUTE_PREFERENCES:
-            name, least = ["category", "attribute", "value"], online.LEAST_OF_ATTRIBUTES
-            return Layout("user_id", name, "preference", plain, least, online.VALUES_PER_ATTRIBUTE)
+            name = ["category", "attribute", "value"]
+            return Layout("user_id", name, "preference", plain, edition.least, online.VALUES_PER_ATTRIBUTE)
+        case tables.ITEM_TAGS | tables.USER_TAGS:
+            return Layout(edition.table.names[0], ["kind", "tag"], "score", plain, edition.least, online.TAGS_PER_KIND)
         case tables.RECOMMENDATIONS:
             return Layout("user_id", ["item_id"], "score", plain, {})
         case tables.PREDICTED_CATEGORIES:
             return Layout("user_id", ["category"], "score", plain, {})
     return Layout(None, ["category"], "share", LEVEL_FAMILIES[: job["levels"]], {})
-
-
-def _joined(parts: list[Column]) -> Any:
-    """As `keys.split` undoes it."""
-    if len(parts) == 1:
-        return parts[0]
-    escaped = (pc.replace_substring(pc.replace_substring(part, "\\", "\\\\"), "|", "\\|") for part in parts)
-    return whole(pc.binary_join_element_wise(*escaped, "|"))
 
 
 def _highest(chosen: NDArray, groups: list[NDArray], numbers: NDArray, names: NDArray, most: int) -> NDArray:

@@ -25,7 +25,7 @@ from tastemill.errors import InputError, StoreError
 from tastemill.progress import Progress
 from tastemill.publish import layout
 from tastemill.publish.edition import Edition
-from tastemill.publish.workers import Workers
+from tastemill.publish.workers import Feed, Workers
 from tastemill.settings import Settings
 
 PASSWORD = "TASTEMILL_REDIS_PASSWORD"
@@ -50,7 +50,8 @@ def publish(out: AnyPath, editions: list[Edition], settings: Settings) -> dict[s
             tasks = task_count(workers.cores, edition.rows, settings.engine)
             with progress.stage(edition.table.name):
                 send = functools.partial(_send, server, shape, prefix, number)
-                keys = sum(workers.run(edition, shape.columns, functools.partial(_by_key, shape, tasks), tasks, send))
+                feed = Feed(edition.files, shape.columns, functools.partial(_by_key, shape, tasks))
+                keys = sum(workers.run([feed], tasks, send))
                 swept = _sweep(client, prefix, number)
             results[edition.table.name] = (
                 f"night of {edition.day}, {keys:,} keys {prefix}*; {swept:,} stale keys deleted"

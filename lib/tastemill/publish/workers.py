@@ -4,15 +4,17 @@ Starting Spark takes longer than publishing a few million rows.
 """
 
 import contextlib
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
 
 from tastemill.engine import files, parcels, parquet, session
 from tastemill.engine.parcels import Parcel
@@ -23,8 +25,16 @@ from tastemill.settings import Settings
 from tastemill.warehouse.commit import Commit
 
 TASKS_IN_ONE_PROCESS = 4  # it may hold the rows of this many
-Scatter = Callable[[pa.Table], Iterable[Parcel]]  # takes one file's rows
 Consume = Callable[[int, Iterator[Any]], Iterable[Parcel]]  # takes an address's contents, and gives reports
+
+
+class Feed(NamedTuple):
+    files: list[AnyPath]
+    columns: list[str]
+    scatter: Callable[[pa.Table], Iterable[Parcel]]  # takes one file's rows
+
+    def scattered(self, tables: Iterator[tuple[str, pa.Table]]) -> Iterator[Parcel]:
+        return (parcel for _, rows in tables for parcel in self.scatter(rows))
 
 
 class Workers:
@@ -37,35 +47,34 @@ class Workers:
         self._spark = None if is_small and is_here else session.start(settings.spark_properties, out, short_run=True)
         self.cores = self._spark.sparkContext.defaultParallelism if self._spark else os.cpu_count() or 1
 
-    def run(self, edition: Edition, columns: list[str], scatter: Scatter, tasks: int, consume: Consume) -> list[Any]:
+    def run(self, feeds: list[Feed], tasks: int, consume: Consume) -> list[Any]:
         if self._spark:
-            with self._delivered(edition, columns, scatter, tasks) as sent:
+            with self._delivered(feeds, tasks) as sent:
                 return parcels.reports(parcels.relay(sent, consume))
 
-        def read(file: AnyPath) -> list[Parcel]:
-            return list(scatter(pq.ParquetFile(file).read(columns, use_threads=False)))
+        def read(feed: Feed, file: AnyPath) -> list[Parcel]:
+            return list(feed.scatter(pq.ParquetFile(file).read(feed.columns, use_threads=False)))
 
         def receive(address: int) -> list[Any]:
             return [report.content for report in consume(address, (p.content for p in made if p.address == address))]
 
         with ThreadPoolExecutor(min(self.cores, TASKS_IN_ONE_PROCESS)) as pool:
-            made = sorted(itertools.chain(*pool.map(read, edition.files)), key=lambda parcel: parcel.turn)
+            started = [pool.submit(read, feed, file) for feed in feeds for file in feed.files]
+            made = sorted((parcel for each in started for parcel in each.result()), key=lambda parcel: parcel.turn)
             return list(itertools.chain(*pool.map(receive, {parcel.address for parcel in made})))
 
-    def write(
-        self, edition: Edition, columns: list[str], scatter: Scatter, tasks: int, make: files.Make, last_byte: bytes
-    ) -> list[files.Written]:
+    def write(self, feeds: list[Feed], tasks: int, make: files.Make, last_byte: bytes) -> list[files.Written]:
         scratch = Commit(self._out).scratch
         if not self._spark:
-            return self.run(edition, columns, scatter, tasks, files.saving(make, scratch))
-        with self._delivered(edition, columns, scatter, tasks) as sent:
+            return self.run(feeds, tasks, files.saving(make, scratch))
+        with self._delivered(feeds, tasks) as sent:
             return files.write(sent, make, scratch, last_byte)
 
     @contextlib.contextmanager
-    def _delivered(self, edition: Edition, columns: list[str], scatter: Scatter, tasks: int) -> Iterator[Any]:
-        def scattered(tables: Iterator[tuple[str, pa.Table]]) -> Iterator[Parcel]:
-            return (parcel for _, rows in tables for parcel in scatter(rows))
-
+    def _delivered(self, feeds: list[Feed], tasks: int) -> Iterator[Any]:
         assert self._spark
         with parcels.spooling(self._spark, Commit(self._out).scratch), from_tasks():
-            yield parcels.deliver(parquet.read(self._spark, edition.files, columns, scattered), tasks)
+            sent = (
+                parquet.read(self._spark, feed.files, feed.columns, feed._replace(files=[]).scattered) for feed in feeds
+            )
+            yield parcels.deliver(functools.reduce(DataFrame.union, sent), tasks)

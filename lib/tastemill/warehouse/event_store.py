@@ -103,7 +103,7 @@ def files_since(out: AnyPath, days: list[str], read_number: int) -> list[AnyPath
 
 
 def count_rows(out: AnyPath, day: str) -> int:
-    return sum(map(parquet.row_count, nights.data_files(out / _folder(day))))
+    return sum(map(nights.row_count, nights.data_files(out / _folder(day))))
 
 
 def read_files(spark: SparkSession, out: AnyPath, manifest: Manifest, files: list[AnyPath]) -> DataFrame:

@@ -2,6 +2,8 @@
 
 import datetime as dt
 
+import pyarrow.parquet as pq
+
 from tastemill.engine import paths
 from tastemill.engine.paths import AnyPath
 from tastemill.warehouse.tables import Table
@@ -28,6 +30,11 @@ def newest(out: AnyPath, table: Table, last: dt.date) -> dt.date | None:
 def recorded(out: AnyPath) -> list[str]:
     """The days that have a run record, oldest first."""
     return [file.name.removesuffix(".json") for file in paths.children(out / "runs") if file.name[0].isdigit()]
+
+
+def row_count(file: AnyPath) -> int:
+    with file.open("rb") as stream:
+        return pq.read_metadata(stream).num_rows
 
 
 def data_files(folder: AnyPath) -> list[AnyPath]:

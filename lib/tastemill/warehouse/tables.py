@@ -112,6 +112,22 @@ RECOMMENDATIONS = Table(
     key_columns=2,
     score=("score", -inf, inf),
 )
+INFERRED, PLACE = "inferred:", "place:"  # begin the `kind` of such tags
+ITEM_TAGS = Table(
+    "item_tags",
+    "item_id string, kind string, tag string, score double",
+    "Each item's tags. `kind` is the tag's theme.",
+    key_columns=3,
+    score=("score", 0, 10),
+)
+USER_TAGS = Table(
+    "user_tags",
+    "user_id string, kind string, tag string, score double",
+    "Each user's tags. `kind` is a theme, `inferred:` and a theme, `place:company`, `place:residential` or "
+    "`place:campus`.",
+    key_columns=3,
+    score=("score", 0, 10),
+)
 ITEMS = Table(
     "items",
     "item_id string, product_id string, title string, categories array<string>, "
@@ -131,5 +147,7 @@ ALL = [
     ATTRIBUTE_PREFERENCES,
     PREDICTED_CATEGORIES,
     RECOMMENDATIONS,
+    ITEM_TAGS,
+    USER_TAGS,
     ITEMS,
 ]

@@ -16,6 +16,7 @@ from pyspark.find_spark_home import _find_spark_home
 
 from tastemill.engine import session
 from tastemill.errors import InputError, StoreError
+from tastemill.publish.keys import HBASE_NAMES
 from tastemill.settings import HBaseSettings
 
 OPENED = "java.io java.nio sun.nio.ch java.lang java.lang.invoke java.lang.reflect java.util jdk.internal.misc"
@@ -64,7 +65,7 @@ class Client:
         self.admin.listNamespaces()  # the first call that needs the master
 
     def name(self, table: str) -> Any:
-        return self.hbase.TableName.valueOf(self.namespace, table)
+        return self.hbase.TableName.valueOf(self.namespace, HBASE_NAMES.get(table, table))
 
     def table(self, table: str) -> Any:
         return self.connection.getTable(self.name(table))

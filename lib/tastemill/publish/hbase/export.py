@@ -23,7 +23,7 @@ from tastemill.publish import layout
 from tastemill.publish.edition import Edition
 from tastemill.publish.hbase import hfile, manifest
 from tastemill.publish.keys import LEVEL_FAMILIES
-from tastemill.publish.workers import Workers
+from tastemill.publish.workers import Feed, Workers
 from tastemill.settings import Settings
 
 SAMPLES_PER_RANGE = 200
@@ -50,7 +50,7 @@ def export(
     tasks = _tasks(cuts, regions, workers.cores)
     scatter = functools.partial(_by_range, shape, cuts, tasks)
     make = functools.partial(_pieces, shape, stamp_ms, settings.hbase.compression)
-    written = workers.write(edition, shape.columns, scatter, tasks[-1] + 1, make, hfile.VERSION[-1:])
+    written = workers.write([Feed(edition.files, shape.columns, scatter)], tasks[-1] + 1, make, hfile.VERSION[-1:])
 
     listed = {}
     for number, (family, path, note) in enumerate(written):
@@ -71,7 +71,7 @@ def _sample(workers: Workers, edition: Edition, shape: layout.Layout, rows: int,
     def report(_address: int, samples: Iterator[list[bytes]]) -> list[Parcel]:
         return [Parcel(parcels.REPORT, keys) for keys in samples]
 
-    return sorted(itertools.chain(*workers.run(edition, [shape.key], some, 1, report)))
+    return sorted(itertools.chain(*workers.run([Feed(edition.files, [shape.key], some)], 1, report)))
 
 
 def _quantiles(sample: list[bytes], parts: int) -> list[bytes]:

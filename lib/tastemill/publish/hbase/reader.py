@@ -83,6 +83,14 @@ class HBaseReader:
         items = _listed(item_ids)
         return {item: row.get(keys.PLAIN_FAMILY, []) for item, row in zip(items, self._rows(table, items), strict=True)}
 
+    def tags(self, key: str, table: str = "user_tags") -> dict[str, Ranked]:
+        """By kind. `table` may also be product_tags, with an item's id."""
+        found: dict[str, Ranked] = {}
+        for name, score in self._rows(keys.HBASE_NAMES.get(table, table), [key])[0].get(keys.PLAIN_FAMILY, []):
+            kind, tag = keys.split(name)
+            found.setdefault(kind, []).append((tag, score))
+        return found
+
     def close(self) -> None:
         with contextlib.suppress(queue.Empty):
             while True:

@@ -1,0 +1,88 @@
+"""Reviews and addresses. They are personal, so each run reads them anew and keeps only what it derives from them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from tastemill.engine import parcels
+from tastemill.engine.arrays import mask
+from tastemill.errors import InputError
+from tastemill.inputs import chunks, columns, ids, reader
+from tastemill.inputs.forgotten import Forgotten
+from tastemill.inputs.sources import Source, unchanged
+from tastemill.inputs.tally import Chunk, Reason, Tally
+from tastemill.settings import AddressSettings, ReviewSettings
+from tastemill.warehouse.commit import Commit
+
+Derive = Callable[[dict[str, pa.Array]], pa.Table]  # from the columns of the rows that are used
+HEADERS = {
+    "reviews": {
+        "item_id": columns.USUAL_HEADERS["item_id"],
+        "user_id": (*columns.USUAL_HEADERS["user_id"], "reviewer_id"),
+        "text": ("review_text review_body", "review text", "body content comment"),
+    },
+    "addresses": {
+        "user_id": columns.USUAL_HEADERS["user_id"],
+        "order_id": columns.USUAL_HEADERS["order_id"],
+        "address": (
+            "shipping_address delivery_address 收货地址 shipping_address1 shipping_address_line1",
+            "address full_address 地址 详细地址",
+            "address1 address_line1 street",
+        ),
+        "address2": ("shipping_address2 shipping_address_line2", "address2 address_line2"),
+        "company": ("shipping_company", "company"),
+        "city": ("shipping_city", "city town 城市"),
+    },
+}
+NEEDED = {"reviews": [["item_id"], ["text"]], "addresses": [["user_id", "order_id"], ["address"]]}
+
+
+def read(
+    spark: SparkSession,
+    change: Commit,
+    section: str,
+    given: reader.Input,
+    settings: ReviewSettings | AddressSettings,
+    forgotten: Forgotten,
+    derive: Derive,
+) -> tuple[DataFrame, dict[str, Any]]:
+    """Kept parcels of what `derive` gives, and the counts for the run record."""
+
+    def pick(header: Sequence[str]) -> dict[str, str]:
+        picks = columns.pick(header, HEADERS[section], settings.columns, section)
+        if lacking := next((names[0] for names in NEEDED[section] if not picks.keys() & names), None):
+            raise InputError(f"no column holds the {lacking}. Set {section}.columns.{lacking}, or {section}.names.")
+        return picks
+
+    with unchanged(given):
+        found = reader.sources_of(spark, given, settings, pick, change.scratch / f"{section}-files")
+        kept, tally, _ = reader.read(spark, found, pick, functools.partial(_clean, section, forgotten, derive))
+    reader.keep_rejected(kept, tally, change, section, settings, forgotten)
+    if not tally.used:
+        raise InputError(f"The {section} have no usable row: {tally.read:,} were read. The events are stored.")
+    return kept, tally.counts()
+
+
+def frame(kept: DataFrame, schema: str) -> DataFrame:
+    return parcels.Rows(parcels.at(kept, chunks.ROWS), lambda _, tables: filter(len, tables)).frame(schema)
+
+
+def _clean(
+    section: str, forgotten: Forgotten, derive: Derive, chunk: Chunk, _source: Source, _tally: Tally
+) -> pa.Table:
+    if not chunk.columns:  # a JSON file whose keys are not yet known
+        return pa.table({})
+    nobody = pa.nulls(len(chunk.verdicts), pa.string())
+    values = dict.fromkeys(["user_id", "order_id"], nobody) | {
+        name: (ids.as_text if name == "item_id" else ids.visitor_ids)(column) for name, column in chunk.columns.items()
+    }
+    chunk.text = pa.repeat("(the text is not kept)", len(nobody))
+    chunk.drop(forgotten.holds("user_id", values["user_id"]), Reason.FORGOTTEN)
+    chunk.drop(mask(values[NEEDED[section][1][0]].is_null()), Reason.NO_TEXT)
+    lacks_owner = np.all([mask(values[name].is_null()) for name in NEEDED[section][0]], axis=0)
+    chunk.drop(lacks_owner, Reason.NO_ITEM if section == "reviews" else Reason.NO_VISITOR)
+    return derive({name: column.filter(chunk.used) for name, column in values.items()})

@@ -1,0 +1,1 @@
+"""Audiences: the users who match a query, from the Parquet tables or from Solr."""

@@ -1,0 +1,68 @@
+"""Answer a query from the Parquet tables, a file at a time and without Spark."""
+
+import datetime as dt
+import functools
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from tastemill.engine.paths import AnyPath
+from tastemill.errors import InputError
+from tastemill.publish import edition
+from tastemill.publish.edition import Edition
+from tastemill.segments import query
+from tastemill.segments.query import SUBJECTS, Condition, Query
+
+TABLES = list(dict.fromkeys(subject.table for subject in SUBJECTS.values()))
+JOIN = {"and": lambda parts: np.all(parts, 0), "or": lambda parts: np.any(parts, 0), "not": lambda parts: ~parts[0]}
+
+
+def editions(out: AnyPath, date: dt.date | None) -> list[Edition]:
+    """Those of the profile tables that OUT has."""
+    if found := [each for each in edition.choose(out, [], date, list(edition.SERVED)) if each.table in TABLES]:
+        return found
+    raise InputError(f"{out} has no profiles and no tags. `tastemill run` makes them.")
+
+
+def columns(each: Edition) -> list[str]:
+    named = (name for s in SUBJECTS.values() if s.table is each.table for name in [*s.columns, s.score])
+    return list(dict.fromkeys(["user_id", *named, *each.least]))
+
+
+def users(available: list[Edition], asked: Query) -> tuple[pa.Array, list[Condition]]:
+    """The users in order, and the conditions that nobody meets."""
+
+    def joined(word: str, parts: list[np.ndarray]) -> np.ndarray:
+        return JOIN[word](parts)
+
+    wanted = list(dict.fromkeys(query.conditions(asked)))
+    needs_everyone = bool(query.fold(asked, lambda _: np.zeros(1, bool), joined)[0])
+    found: dict[Condition | None, list[pa.Array]] = {condition: [] for condition in [*wanted, None]}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for each in available:
+            own = [condition for condition in wanted if SUBJECTS[condition.subject].table is each.table]
+            read = functools.partial(_matching, each, own, needs_everyone)
+            for matched in pool.map(read, each.files if own or needs_everyone else ()):
+                for condition, ids in matched.items():
+                    found[condition].append(ids)
+    sets = {condition: pc.unique(pa.chunked_array(parts, pa.string())) for condition, parts in found.items()}
+    everyone = pc.unique(pa.chunked_array(sets.values()))
+    chosen = query.fold(asked, lambda each: pc.is_in(everyone, sets[each]).to_numpy(zero_copy_only=False), joined)
+    return everyone.filter(chosen).sort(), [condition for condition in wanted if not len(sets[condition])]
+
+
+def _matching(each: Edition, own: list[Condition], with_all: bool, file: AnyPath) -> dict[Condition | None, pa.Array]:
+    with file.open("rb") as stream:
+        online = each.online(pq.ParquetFile(stream).read(columns(each) if own else ["user_id", *each.least]))
+    found: dict[Condition | None, pa.Array] = {None: online["user_id"].unique()} if with_all else {}
+    rows = {name: SUBJECTS[name].rows(online) for name in {condition.subject for condition in own}}
+    for condition in own:
+        table = rows[condition.subject]
+        tests = [pc.equal(column, value) for column, value in zip(table.columns[1:], condition.values, strict=False)]
+        is_met = functools.reduce(pc.and_, tests, pc.greater_equal(table["hundredths"], condition.least))
+        found[condition] = table["user_id"].filter(is_met).unique()
+    return found

@@ -1,0 +1,1 @@
+"""Theme tags from texts, and place tags from addresses. Nothing here needs Spark."""
