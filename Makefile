@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 INSTALL := $(BIN)/python $(PIP_INSTALL) --editable
+JARS := $(patsubst tests/%-pom.xml,.jars/%,$(wildcard tests/*-pom.xml))
 ENVIRONMENT ?= dist/environment.tar.gz
 
 .PHONY: setup demo test lint docs bench environment hbase java
@@ -11,7 +12,7 @@ setup: .venv/installed
 demo: java .venv/installed
 	@$(BIN)/tastemill demo
 
-test: java .venv/installed-dev $(if $(shell command -v mvn),.hbase/jars .solr/jars)
+test: java .venv/installed-dev $(if $(shell command -v mvn),$(JARS))
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
@@ -22,13 +23,14 @@ lint: .venv/installed-dev
 docs: .venv/installed
 	$(BIN)/python docs/reference.py
 
-bench: java .venv/installed-bench .hbase/jars .solr/jars
+bench: java .venv/installed-bench $(JARS)
 	$(BIN)/python benchmarks/similar.py
 	$(BIN)/python benchmarks/profiles.py
 	$(BIN)/python benchmarks/lsh_and_baskets.py
 	$(BIN)/python benchmarks/publish.py
 	$(BIN)/python benchmarks/night.py
 	$(BIN)/python benchmarks/tags.py
+	$(BIN)/python benchmarks/live.py
 
 # For spark-submit --archives. Spark brings its own pyspark to the executors.
 environment:
@@ -40,13 +42,13 @@ environment:
 	  "$$folder/venv/bin/python" -m pip uninstall --quiet --yes pyspark py4j pip && \
 	  tar -cf - -C "$$folder/venv" . | gzip -1 > "$(ENVIRONMENT)"
 
-hbase: java .venv/installed .hbase/jars
+hbase: java .venv/installed .jars/hbase
 	@$(BIN)/python tests/servers.py
 
-.%/jars: tests/%-pom.xml
-	rm -rf .$*
-	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/.$*/partial"
-	mv .$*/partial $@
+.jars/%: tests/%-pom.xml
+	rm -rf $@ $@.partial
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$@.partial"
+	mv $@.partial $@
 
 java:
 	@command -v "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" > /dev/null || { \

@@ -1,3 +1,7 @@
 from setuptools import find_packages, setup
 
-setup(package_dir={"": "lib"}, packages=find_packages("lib"), package_data={"tastemill": ["py.typed", "*/*.yaml"]})
+setup(
+    package_dir={"": "lib"},
+    packages=find_packages("lib"),
+    package_data={"tastemill": ["py.typed", "*/*.yaml", "*/*.lua"]},
+)

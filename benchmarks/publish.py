@@ -85,7 +85,14 @@ def encoder(out):
         return time.perf_counter() - started
 
     seconds = min(write() for _ in range(5))
-    java = ["java", *client.JVM_OPTIONS[:-1], "-Xms4g", "-cp", f"{servers.JARS}/*", ROOT / "benchmarks/JavaWriter.java"]
+    java = [
+        "java",
+        *client.JVM_OPTIONS[:-1],
+        "-Xms4g",
+        "-cp",
+        f"{servers.jars('hbase')}/*",
+        ROOT / "benchmarks/JavaWriter.java",
+    ]
     theirs = float(subprocess.check_output([*java, out / "hfile"], stderr=subprocess.DEVNULL))
     print(f"encoder {seconds:.2f} s, HBase's writer {theirs:.2f} s: {theirs / seconds:.1f}x", flush=True)
 

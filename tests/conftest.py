@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import settings
+from redis import Redis
 
 import servers
 from tastemill import cli, nightly
@@ -104,6 +105,14 @@ def whole_site(spark, offline):
     return offline
 
 
+@pytest.fixture
+def redis_client(redis, monkeypatch):
+    monkeypatch.setenv("TASTEMILL_REDIS_PASSWORD", servers.PASSWORD)
+    with Redis.from_url(redis, password=servers.PASSWORD) as connected:
+        connected.flushall()
+        yield connected
+
+
 def _server(start):
     @pytest.fixture(scope="module", name=start.__name__)
     def running():
@@ -118,4 +127,6 @@ def _server(start):
 
 
 hbase, hdfs, cluster, metastore = map(_server, [servers.hbase, servers.hdfs, servers.cluster, servers.metastore])
-redis, solr, postgres, mariadb = map(_server, [servers.redis, servers.solr, servers.postgres, servers.mariadb])
+kafka, redis, solr, postgres, mariadb = map(
+    _server, [servers.kafka, servers.redis, servers.solr, servers.postgres, servers.mariadb]
+)

@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,8 +24,6 @@ from py4j.java_gateway import GatewayParameters, JavaGateway, launch_gateway
 
 from tastemill.publish.hbase.client import JVM_OPTIONS
 
-JARS = Path(__file__).parent.parent / ".hbase/jars"
-SOLR_JARS = JARS.parents[1] / ".solr/jars"
 SPARK_HOME = Path(pyspark.__file__).parent
 HOST = "127.0.0.1"
 PASSWORD = "p@ss/w:rd%1"
@@ -106,16 +105,20 @@ def _program(name, package):
     return found
 
 
+def jars(name):
+    if not (folder := Path(__file__).parent.parent / ".jars" / name).exists():
+        raise Missing(f"The jars of {name} are not here: apt install maven, then make .jars/{name}")
+    return folder.resolve()
+
+
 def _java(home, site_file, properties, jit):
-    if not JARS.exists():
-        raise Missing("HBase's jars are not here: apt install maven, then make .hbase/jars")
     listed = "".join(
         f"<property><name>{key}</name><value>{value}</value></property>" for key, value in properties.items()
     )
     (home.folder / "conf").mkdir()
     (home.folder / "conf" / site_file).write_text(f"<configuration>{listed}</configuration>")
     (home.folder / "conf/log4j.properties").write_text(LOG4J)
-    classpath = f"{home.folder}/conf:{JARS.resolve()}/*"
+    classpath = f"{home.folder}/conf:{jars('hbase')}/*"
     opened = [f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ("jdk.internal.ref", "java.util.concurrent")]
     return classpath, ["java", *JVM_OPTIONS, *opened, *jit, "-Djava.net.preferIPv4Stack=true", "-cp", classpath]
 
@@ -192,9 +195,9 @@ def cluster():
         yield Cluster(url, home.folder, [daemon("Worker", *size, "--work-dir", home.folder / n, url) for n in "12"])
 
 
-def _jvm(home, jars, *options):
+def _jvm(home, folder, *options):
     port, process = launch_gateway(
-        classpath=f"{jars}/*", javaopts=[*options], cwd=home.folder, die_on_exit=True, return_proc=True
+        classpath=f"{folder}/*", javaopts=[*options], cwd=home.folder, die_on_exit=True, return_proc=True
     )
     home.callback(kill, process)
     return JavaGateway(gateway_parameters=GatewayParameters(port=port)).jvm
@@ -203,8 +206,6 @@ def _jvm(home, jars, *options):
 @contextlib.contextmanager
 def solr():
     """One empty core behind a password. As in Solr's own default, changes show by themselves after a while."""
-    if not SOLR_JARS.exists():
-        raise Missing("Solr's jars are not here: apt install maven, then make .solr/jars")
     with Home() as home:
         digest = hashlib.sha256(hashlib.sha256(b"salt" + PASSWORD.encode()).digest()).digest()
         users = {"shop": f"{base64.b64encode(digest).decode()} {base64.b64encode(b'salt').decode()}"}
@@ -221,7 +222,7 @@ def solr():
         (home.folder / "profiles/conf").mkdir(parents=True)
         for name, text in files.items():
             (home.folder / name).write_text(text)
-        embedded, port = _jvm(home, SOLR_JARS.resolve(), "-Xmx1g").org.apache.solr.embedded, free_port()
+        embedded, port = _jvm(home, jars("solr"), "-Xmx1g").org.apache.solr.embedded, free_port()
         embedded.JettySolrRunner(str(home.folder), embedded.JettyConfig.builder().setPort(port).build()).start()
         yield f"http://shop@{HOST}:{port}/solr/profiles"  # that launcher listens on loopback alone
 
@@ -246,15 +247,73 @@ def metastore():
         yield f"thrift://{HOST}:{port}"
 
 
+class Redis(Home):
+    def __enter__(self):
+        from redis import Redis
+
+        self.port, self._server = free_port(), None
+        self.url, self.client = f"redis://{HOST}:{self.port}/0", Redis(HOST, self.port, password=PASSWORD)
+        self.restart()
+        return self
+
+    def stop(self):
+        if self._server:
+            kill(self._server)
+            self._server.wait()
+            self._processes.clear()
+
+    def restart(self):
+        self.stop()
+        options = "--bind", HOST, "--port", self.port, "--save", "", "--requirepass", PASSWORD
+        self._server = self.start(_program("redis-server", "redis-server"), *options)
+        self.wait_for(self.client.ping)
+
+
 @contextlib.contextmanager
 def redis():
-    from redis import Redis
+    with Redis() as server:
+        yield server.url
+
+
+class Kafka(NamedTuple):
+    address: str
+    send: Callable
+
+
+@contextlib.contextmanager
+def kafka():
+    from confluent_kafka import Producer
 
     with Home() as home:
-        port, server = free_port(), _program("redis-server", "redis-server")
-        home.start(server, "--bind", HOST, "--port", port, "--save", "", "--requirepass", PASSWORD)
-        home.wait_for(Redis(HOST, port, password=PASSWORD).ping)
-        yield f"redis://{HOST}:{port}/0"
+        address, controller = (f"{HOST}:{free_port()}" for _ in "ab")
+        properties = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{address},CONTROLLER://{controller}",
+            "log.dirs": home.folder / "data",
+            "num.partitions": 2,
+            "offsets.topic.replication.factor": 1,
+        }
+        (file := home.folder / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
+        java = "java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", f"{jars('kafka')}/*"
+        home.run(*java, "kafka.tools.StorageTool", "format", "-t", "tastemilltastemilltast", "-c", file)
+        home.start(*java, "kafka.Kafka", file)
+        producer = Producer({"bootstrap.servers": address, "log_level": 0})
+        home.wait_for(lambda: producer.list_topics(timeout=2))
+
+        def send(topic, messages):
+            for message in messages:
+                producer.produce(topic, message)
+            assert not producer.flush(60)
+
+        yield Kafka(address, send)
+
+
+def connector():
+    """For spark.jars."""
+    return ",".join(map(str, jars("connector").glob("*.jar")))
 
 
 @contextlib.contextmanager

@@ -10,10 +10,8 @@ import servers
 
 
 @pytest.fixture
-def client(redis, monkeypatch):
-    monkeypatch.setenv("TASTEMILL_REDIS_PASSWORD", servers.PASSWORD)
+def client(redis, redis_client):
     with Redis.from_url(redis, password=servers.PASSWORD, decode_responses=True) as connected:
-        connected.flushall()
         yield connected
 
 

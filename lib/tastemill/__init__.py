@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from tastemill.api import item_signatures, minhash, similar_items
     from tastemill.errors import StoreError
     from tastemill.explore.results import Results as open
+    from tastemill.live.reader import LiveReader
     from tastemill.publish.hbase.reader import HBaseReader
 
-__all__ = ["HBaseReader", "StoreError", "item_signatures", "minhash", "open", "similar_items"]
+__all__ = ["HBaseReader", "LiveReader", "StoreError", "item_signatures", "minhash", "open", "similar_items"]
 _HOMES = {
     "HBaseReader": "publish.hbase.reader:HBaseReader",
+    "LiveReader": "live.reader:LiveReader",
     "StoreError": "errors:StoreError",
     "open": "explore.results:Results",
 }

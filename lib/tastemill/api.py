@@ -107,7 +107,7 @@ def _on_spark(events: Any, settings: SimilarSettings) -> tuple[Any, int]:
     from tastemill.similarity import plan
 
     def clean(chunk: pa.RecordBatch) -> pa.RecordBatch:
-        return pa.record_batch([ids.visitor_ids(chunk["user_id"]), ids.as_text(chunk["item_id"])], COLUMNS)
+        return plan.visits(pa.record_batch([ids.visitor_ids(chunk["user_id"]), ids.as_text(chunk["item_id"])], COLUMNS))
 
     rows, most = events.select(COLUMNS), settings.max_items_per_visitor
     gathered = plan.gather(rows.sparkSession, rows, clean, rows.count(), None, most, EngineSettings())

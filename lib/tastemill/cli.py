@@ -14,7 +14,7 @@ import click
 
 from tastemill import config
 from tastemill.errors import HeldBack, InputError, StoreError
-from tastemill.explore import lookup, results, text
+from tastemill.explore import live, lookup, results, text
 from tastemill.settings import CatalogSettings, Settings, TagSettings
 
 JOB_NAMES = ["similar", "clusters", "baskets", "profiles", "tags", "recommend"]
@@ -109,13 +109,28 @@ def run(settings: Settings, **request: Any) -> None:
 @click.argument("key", metavar="ID")
 @click.option("--out", required=True, metavar="DIR", callback=_path, help="The folder that `run` wrote.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--live", "is_live", is_flag=True, help="What `stream` has in Redis (redis.url) just now.")
 @_with_settings
-def show(kind: str, key: str, out: str, as_json: bool, settings: Settings) -> None:
+def show(kind: str, key: str, out: str, is_live: bool, as_json: bool, settings: Settings) -> None:
     """Show an item's neighbours, rules and cluster, or a user's profile from the latest night."""
-
+    folder = results.locate(out, settings.spark_properties)
     find, describe = (lookup.item, text.item) if kind == "item" else (lookup.user, text.user)
-    found = find(results.locate(out, settings.spark_properties), key)
-    click.echo(json.dumps(found, indent=2) if as_json else describe(found))
+    found = live.show(folder, kind, key, settings) if is_live else find(folder, key)
+    click.echo(json.dumps(found, indent=2) if as_json else text.live(found) if is_live else describe(found))
+
+
+@commands.command()
+@click.option(
+    "--events", "source", required=True, metavar="FOLDER|URL", callback=_path, help="Or kafka://host:9092/topic."
+)
+@click.option("--out", "out_path", required=True, metavar="DIR", callback=_path, help="The folder that `run` wrote.")
+@click.option("--once", is_flag=True, help="Take what is there, and end.")
+@_with_settings
+def stream(**request: Any) -> None:
+    """Keep similar items and users' intent in Redis up to date between nights."""
+    from tastemill.live import command
+
+    command.stream(**request)
 
 
 @commands.command()

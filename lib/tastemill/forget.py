@@ -20,6 +20,7 @@ from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.inputs import identity, ids
 from tastemill.inputs.forgotten import OWN_COLUMNS, Forgotten
+from tastemill.live import journal
 from tastemill.progress import Progress
 from tastemill.publish.hbase import manifest
 from tastemill.settings import Settings
@@ -27,8 +28,20 @@ from tastemill.warehouse import commit, event_store, nights, profile_cache, tabl
 from tastemill.warehouse.commit import Commit
 
 # Signatures and bucket ids are hashes of visitors, so they would show anyone which items a user had.
-DROPPED = [profile_cache.FOLDER, manifest.FOLDER, tables.ITEM_SIGNATURES.name, tables.ITEM_BUCKETS.name]
-PERSONAL = ["rejected", event_store.FOLDER, *(t.name for t in tables.ALL if {"user_id", "id"} & set(t.names))]
+DROPPED = [
+    journal.SCRATCH,
+    profile_cache.FOLDER,
+    manifest.FOLDER,
+    tables.ITEM_SIGNATURES.name,
+    tables.ITEM_BUCKETS.name,
+]
+PERSONAL = [
+    "rejected",
+    journal.EVENTS,
+    journal.DEAD_LETTERS,
+    event_store.FOLDER,
+    *(t.name for t in tables.ALL if {"user_id", "id"} & set(t.names)),
+]
 
 
 def forget(out_path: str, users: Sequence[str], settings: Settings) -> tuple[dict[str, int], list[str]]:
@@ -38,7 +51,7 @@ def forget(out_path: str, users: Sequence[str], settings: Settings) -> tuple[dic
     out = session.locate(out_path, settings.spark_properties)
     if not (out / event_store.FOLDER).exists():
         raise InputError(f"There are no events in {out}.")
-    with commit.writing(out), Progress().stage("forget"):
+    with commit.writing(out), journal.held(out), Progress().stage("forget"):
         spark = session.start(settings.spark_properties, out)
         store, change = event_store.load(out), Commit(out)
         forgotten = Forgotten(**store.forgotten)

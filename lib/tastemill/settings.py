@@ -23,7 +23,14 @@ RedisTable = Literal[
     "item_tags",
     "user_tags",
 ]
-PRIVATE = {"spark", "hbase", "redis", "sql", "solr"}  # may hold passwords, so no record or message shows their values
+PRIVATE = {
+    "spark",
+    "hbase",
+    "redis",
+    "sql",
+    "solr",
+    "kafka",
+}  # may hold passwords, so no record or message shows their values
 
 
 def _flattened(value: Any) -> Any:
@@ -255,6 +262,9 @@ class HBaseSettings(Section):
     namespace: str = Field(
         "default", pattern=r"^[A-Za-z0-9_]+$", description="The tables' namespace. One for each OUT."
     )
+    thrift: str | None = Field(
+        None, pattern=r"^[\w.-]+:\d{1,5}$", description="The Thrift server, as `host:9090`, for `stream` and `serve`."
+    )
     compression: Literal["gz", "none"] = Field("gz", description="`gz` or `none`, for the files and for new tables.")
     rows_per_region: int = Field(
         10_000_000, ge=1, description="A new table gets a region for this many rows of the result."
@@ -267,6 +277,8 @@ class RedisSettings(Section):
     prefixes: Keyed[RedisTable, Annotated[str, Field(min_length=1)]] = Field(
         {}, description="The other tables' prefixes. Default: the table's name and a colon."
     )
+
+    live_prefix: str = Field("live:", min_length=1, description="Before the keys of `stream`. One for each OUT.")
 
     def prefix_of(self, table: Any) -> str:
         return self.prefix if table == "similar_items" else self.prefixes.get(table, f"{table}:")
@@ -299,6 +311,16 @@ class SolrSettings(Section):
     url: str | None = Field(None, description="A core or collection, as `http://[user@]host:8983/solr/profiles`.")
 
 
+class StreamSettings(Section):
+    mode: Literal["minhash", "exact"] = Field("minhash", description="`minhash`, or `exact` for small catalogs.")
+    interval_seconds: float = Field(1, ge=0, le=86_400, description="The least time between micro-batches.")
+    max_items_per_key: int = Field(500, ge=2, le=10**6, description="Items listed under one position and value.")
+    half_life_minutes: float = Field(30, gt=0, description="An event's weight in intent halves in this time.")
+    expiry_hours: float = Field(24, ge=0.001, le=10**4, description="Intent goes this long after its last event came.")
+    recent_events: int = Field(50, ge=1, le=1000, description="Intent is made of this many events.")
+    keep_days: int = Field(3, ge=1, le=1000, description="Received events are kept from this long before the night.")
+
+
 class EngineSettings(Section):
     rows_per_task: int = Field(1_500_000, ge=1, description="Most events that one task holds in memory.")
     rows_per_block: int = Field(
@@ -329,7 +351,9 @@ class Settings(Section):
     redis: RedisSettings = Field(default_factory=RedisSettings)
     sql: SqlSettings = Field(default_factory=SqlSettings)
     solr: SolrSettings = Field(default_factory=SolrSettings)
+    stream: StreamSettings = Field(default_factory=StreamSettings)
     engine: EngineSettings = Field(default_factory=EngineSettings)
+    kafka: Keyed[str, str] = Field({}, description="Consumer properties, as `kafka.security.protocol=SSL`.")
     spark: Keyed[str, str] = Field({}, description="Spark properties, as `spark.driver.memory=4g`.")
 
     @field_validator("timezone")

@@ -1,11 +1,9 @@
 """One item or user from the latest night, straight from the Parquet files."""
 
-import contextlib
 import datetime as dt
 import functools
 import itertools
-import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tastemill.engine import paths
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.inputs.actions import ACTIONS
@@ -21,7 +18,6 @@ from tastemill.profiles import online
 from tastemill.warehouse import commit, nights, tables
 from tastemill.warehouse.tables import Table
 
-COMMIT_WAIT_SECONDS = 10
 MAX_DAYS_AHEAD = 36_500
 USER_TABLES = [
     tables.CATEGORY_PREFERENCES,
@@ -34,11 +30,15 @@ ITEM_TABLES = [tables.SIMILAR_ITEMS, tables.BASKET_RULES, tables.ITEM_CLUSTERS, 
 
 
 def item(out: AnyPath, item_id: str, last: dt.date = dt.date.max) -> dict[str, Any]:
-    return between_commits(out, lambda: _item(out, item_id.strip(), last))
+    return commit.between(out, lambda: _item(out, item_id.strip(), last))
 
 
 def user(out: AnyPath, user_id: str, last: dt.date = dt.date.max) -> dict[str, Any]:
-    return between_commits(out, lambda: _user(out, user_id.strip(), last))
+    return commit.between(out, lambda: _user(out, user_id.strip(), last))
+
+
+def items(out: AnyPath, item_ids: list[str]) -> dict[str, dict[str, Any]]:
+    return {row["item_id"]: row for row in _newest_rows(out, dt.date.max, tables.ITEMS, item_ids)}
 
 
 def signature(out: AnyPath, item_id: str) -> tuple[list[int], dict[str, Any]]:
@@ -50,7 +50,7 @@ def signature(out: AnyPath, item_id: str) -> tuple[list[int], dict[str, Any]]:
             raise InputError(f"Item {item_id!r} has no signature in the night of {day}.")
         return rows[0] | commit.read_json(out / nights.record(day))["jobs"]["clusters"]
 
-    found = between_commits(out, read)
+    found = commit.between(out, read)
     return found["signature"], found["minhash"]
 
 
@@ -171,28 +171,3 @@ def _text_array(texts: Collection[str]) -> pa.Array:
     encoded = [text.encode(errors="replace") for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
-
-
-def between_commits(out: AnyPath, read: Callable[[], Any]) -> Any:
-    """Finish a commit whose run died, wait for one under way, and read again if one came in between."""
-
-    def version() -> Any:
-        return (out / commit.JOURNAL).exists(), [paths.size_and_version(file) for file in paths.children(out / "runs")]
-
-    deadline = time.monotonic() + COMMIT_WAIT_SECONDS
-    while time.monotonic() < deadline:
-        with contextlib.suppress(BlockingIOError, FileNotFoundError, PermissionError):
-            if (out / commit.JOURNAL).exists():
-                with paths.locked(out / commit.LOCK):
-                    commit.finish(out)
-            before = version()
-            try:
-                result = read()
-            except InputError:
-                if version() == before:
-                    raise
-            else:
-                if version() == before:
-                    return result
-        time.sleep(0.05)
-    raise InputError(f"Cannot read {out}: check its permissions. A commit may be waiting for someone who can write.")

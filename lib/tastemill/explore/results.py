@@ -35,7 +35,7 @@ class Results:
     ) -> None:
         self.out = locate(os.fspath(out), spark_properties or {})
         asked = date and dt.date.fromisoformat(str(date))
-        self.nights = lookup.between_commits(self.out, lambda: nights.recorded(self.out))
+        self.nights = commit.between(self.out, lambda: nights.recorded(self.out))
         if not self.nights or (asked and str(asked) not in self.nights):
             known = ", ".join(self.nights[-5:]) or "none; pass the --out of `tastemill run`"
             raise InputError(f"{self.out} has no night{f' of {asked}' * bool(asked)}. Its last nights: {known}.")
@@ -51,10 +51,10 @@ class Results:
         return {table.name: day for table in tables.ALL if (day := nights.newest(self.out, table, self.day))}
 
     def record_of(self, day: dt.date) -> dict[str, Any]:
-        return lookup.between_commits(self.out, lambda: commit.read_json(self.out / nights.record(day)))
+        return commit.between(self.out, lambda: commit.read_json(self.out / nights.record(day)))
 
     def arrow(self, table: str, columns: list[str] | None = None) -> pa.Table:
-        return lookup.between_commits(self.out, lambda: pa.concat_tables(self.parts(table, columns)))
+        return commit.between(self.out, lambda: pa.concat_tables(self.parts(table, columns)))
 
     def pandas(self, table: str, columns: list[str] | None = None) -> Any:
         return self.arrow(table, columns).to_pandas()
@@ -84,9 +84,7 @@ class Results:
         from tastemill.segments import scan
         from tastemill.segments.query import parse
 
-        users, unmet = lookup.between_commits(
-            self.out, lambda: scan.users(scan.editions(self.out, self.day), parse(query))
-        )
+        users, unmet = commit.between(self.out, lambda: scan.users(scan.editions(self.out, self.day), parse(query)))
         for condition in unmet:
             warnings.warn(f"Nobody has {condition}. Is it mistyped?", stacklevel=2)
         return users

@@ -1,9 +1,10 @@
 """Run records and look-ups as text for a terminal."""
 
+import datetime as dt
 import itertools
 from typing import Any
 
-MEMBERS_SHOWN = 20
+MEMBERS_SHOWN, RECENT_SHOWN = 20, 10
 
 
 def summary(record: dict[str, Any]) -> str:
@@ -91,6 +92,36 @@ def user(found: dict[str, Any], limit: int | None = None) -> str:
         lines += ["", "   score  recommended item, and because of"]
         lines += [f"  {r['score']:6.3f}  {r['item_id']}  ({r['because_item_id'] or 'popular'})" for r in recommended]
     return "\n".join(printable(line.replace("\n", " ")) for line in lines)
+
+
+def live(found: dict[str, Any]) -> str:
+    if "item_id" in found:
+        rows = [
+            f"  {r['rank']:>4}  {r['score']:6.3f}  {r['similar_item_id']}  {r['title'] or ''}"
+            for r in found["similar_items"]
+        ]
+        heading = " | ".join(filter(None, [f"Item {found['item_id']}", found["title"], "live"]))
+        lines = [heading, *(["  rank   score  item", *rows] if rows else ["  No similar items."])]
+    else:
+        lines = [f"User {found['user_id']} | live"]
+        for row in found["recent"][:RECENT_SHOWN]:
+            lines.append(
+                f"  {dt.datetime.fromtimestamp(row['time'], dt.UTC):%F %T} UTC  {row['action']:<9} {row['item_id']}"
+            )
+        for name in "categories", "brands", "recommendations":
+            lines.append(f"  {name}: " + ("; ".join(f"{r['name']} {r['weight']:.3g}" for r in found[name]) or "none"))
+    lines += [live_status(found["status"])] if found["status"] else []
+    return "\n".join(printable(line.replace("\n", " ")).rstrip() for line in lines)
+
+
+def live_status(status: dict[str, Any]) -> str:
+    texts = {
+        "events": "{at}: applied {events:,} events in {seconds:.1f} s ({events_per_second:,.0f} a second)",
+        "lag_seconds": "the newest was {lag_seconds:,.1f} s old",
+        "messages_behind": "{messages_behind:,} messages wait",
+        "dead_letters": "{dead_letters:,} dead letters since the start",
+    }
+    return "; ".join(text.format(**status) for key, text in texts.items() if status[key] is not None)
 
 
 def forgotten(removed: dict[str, int], unseen: list[str]) -> str:

@@ -36,6 +36,9 @@ class Forgotten:
             found[suspects] = np.array([digest in known for digest in self._digests(distinct)], bool)[codes]
         return found
 
+    def has_user(self, user_id: str) -> bool:
+        return self._digest(user_id) in self.hashes.get("user_id", ())
+
     def owns(self, events: dict[str, Column]) -> NDArray[np.bool_]:
         """A forgotten user's events, and the anonymous ones of their sessions and devices."""
         nobody = np.zeros(len(events["item_id"]), bool)
@@ -59,7 +62,10 @@ class Forgotten:
         return hash_text(text, seeds=np.full(len(text), int(self.key[:15], 16))) >> HINT_SHIFT
 
     def _digests(self, text: pa.Array) -> list[str]:
-        return [hmac.digest(self.key.encode(), value.encode(), "sha256").hex()[:32] for value in text.to_pylist()]
+        return [*map(self._digest, text.to_pylist())]
+
+    def _digest(self, value: str) -> str:
+        return hmac.digest(self.key.encode(), value.encode(), "sha256").hex()[:32]
 
 
 def _as_json_text(written: str) -> bytes | None:

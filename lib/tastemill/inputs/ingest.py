@@ -16,7 +16,7 @@ from tastemill.inputs import actions, chunks, columns, events, reader, times
 from tastemill.inputs.forgotten import Forgotten
 from tastemill.inputs.sources import File, Pick, Source, unchanged
 from tastemill.inputs.tally import Tally
-from tastemill.settings import Section, Settings
+from tastemill.settings import EventSettings, Section, Settings
 from tastemill.warehouse import calibrations, event_store, nights, profile_cache
 from tastemill.warehouse.commit import Commit
 from tastemill.warehouse.event_store import Manifest
@@ -66,6 +66,13 @@ def fingerprints(given: reader.Input, *settings: Section | dict[str, Any]) -> di
     how = json.dumps([part if isinstance(part, dict) else part.model_dump() for part in settings], sort_keys=True)
     files = given if isinstance(given, list) else []
     return {str(f.path): hashlib.sha256(f"{f.size} {f.version} {how}".encode()).hexdigest()[:16] for f in files}
+
+
+def rules(store: Manifest, settings: EventSettings, zone: str) -> events.Rules:
+    first_open_day = store.first_open_day and (dt.date.fromisoformat(store.first_open_day) - event_store.EPOCH).days
+    latest_micros, day_first = int(time.time() + CLOCK_SLACK_SECONDS) * 1_000_000, store.date_order != times.MONTH_FIRST
+    forgotten = Forgotten(**store.forgotten)
+    return events.Rules(settings, zone, latest_micros, day_first, int(first_open_day or events.NO_DAY), forgotten)
 
 
 def _expire(change: Commit, store: Manifest, event_days: int) -> None:
@@ -159,6 +166,7 @@ def _add(
         kept.unpersist()
     store.files |= seen
     mapping = {column: name for source in found for column, name in source.picks.items()}
+    store.picked = sorted(mapping) or store.picked
     return counts | tally.counts() | {"added": added, "columns": mapping}
 
 
@@ -174,22 +182,11 @@ def _read(
     spark: SparkSession, found: list[Source], pick: Pick, store: Manifest, settings: Settings
 ) -> tuple[DataFrame, Tally, list[Source]]:
     """Read, and once more if the log shows that its dates are in the other order than was assumed."""
-    first_open_day = store.first_open_day and (dt.date.fromisoformat(store.first_open_day) - event_store.EPOCH).days
-    latest_micros = int(time.time() + CLOCK_SLACK_SECONDS) * 1_000_000
     while True:
-        day_first = store.date_order != times.MONTH_FIRST
-        rules = events.Rules(
-            settings.events,
-            settings.timezone,
-            latest_micros,
-            day_first,
-            int(first_open_day or events.NO_DAY),
-            Forgotten(**store.forgotten),
-        )
-        rules.check()
-        kept, tally, found = reader.read(spark, found, pick, functools.partial(events.clean, rules))
+        (used := rules(store, settings.events, settings.timezone)).check()
+        kept, tally, found = reader.read(spark, found, pick, functools.partial(events.clean, used))
         store.date_order = _date_order(tally, store.date_order)
-        if day_first == (store.date_order != times.MONTH_FIRST):
+        if used.day_first == (store.date_order != times.MONTH_FIRST):
             return kept, tally, found
         kept.unpersist()
 

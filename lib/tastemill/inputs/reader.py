@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from tastemill.engine import parcels, parquet, paths
@@ -72,6 +72,10 @@ def keep_rejected(
     tally.check(section, settings.max_rejected_share, str(folder))
 
 
+def as_object(text: Column) -> Column:
+    return F.from_json(text, "map<string, string>").alias("object")
+
+
 def _in_one(tables: Iterator[pa.Table], forgotten: Forgotten) -> list[pa.Table]:
     rows = pa.concat_tables(tables)
     return [rows.filter(~forgotten.is_named_in(rows["text"]))]
@@ -110,7 +114,7 @@ def _through_spark(spark: SparkSession, kind: str, group: list[Source], convert:
     uris = [source.uri for source in group]
     place = [F.input_file_name().alias("file"), F.input_file_block_start().alias("start")]
     if kind in ("text", "json"):
-        objects = [F.from_json("value", "map<string, string>").alias("object")] if kind == "json" else []
+        objects = [as_object(F.col("value"))] if kind == "json" else []
         refusal = F.concat(F.lit(f"{LONG_LINE} "), F.input_file_name())
         line = F.when(F.octet_length("value") <= sources.MAX_LINE_BYTES, F.col("value")).otherwise(
             F.raise_error(refusal)

@@ -58,7 +58,7 @@ def gather(night: Night, days: list[str], keys: list[str], max_items: int, throu
         withdrawn = night.items.where("withdrawn").select(F.col("product_id").alias("item_id"))
     with night.spooling(for_the_night=True):
         events, rows = by_product(night, days, [*keys, "item_id"], through), night.store.rows(days)
-        gathered = plan.gather(night.spark, events, None, rows, withdrawn, max_items, night.settings.engine)
+        gathered = plan.gather(night.spark, events, plan.visits, rows, withdrawn, max_items, night.settings.engine)
     night.cleanup.callback(gathered.kept.unpersist)
     if gathered.core_seconds > 1:
         cores, work = night.spark.sparkContext.defaultParallelism, f"{gathered.census.pairs / 1e6:,.0f}M pairs"

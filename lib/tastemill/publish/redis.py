@@ -4,42 +4,34 @@ Each key is replaced within a transaction. A register of our own keys, scored by
 shows which have gone stale, so no other key is ever deleted.
 """
 
-import contextlib
 import functools
 import itertools
-import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import redis
 
 from tastemill.engine import parcels
 from tastemill.engine.arrays import bucket_of
 from tastemill.engine.parcels import Parcel
 from tastemill.engine.paths import AnyPath
 from tastemill.engine.sizing import task_count
-from tastemill.errors import InputError, StoreError
 from tastemill.progress import Progress
-from tastemill.publish import layout
+from tastemill.publish import layout, redis_client
 from tastemill.publish.edition import Edition
 from tastemill.publish.workers import Feed, Workers
 from tastemill.settings import Settings
 
-PASSWORD = "TASTEMILL_REDIS_PASSWORD"
 REGISTER = "tastemill:keys:"
 ENTRIES_PER_TRANSACTION = 5000  # other clients wait meanwhile, for a few milliseconds
 KEYS_PER_SWEEP = 1000
-TIMEOUT_SECONDS = 60
 
 
 def publish(out: AnyPath, editions: list[Edition], settings: Settings) -> dict[str, str]:
-    if not settings.redis.url:
-        raise InputError(f"Set redis.url, as redis://host:6379/0. A password may be in {PASSWORD}.")
-    server, progress, results = (settings.redis.url, os.environ.get(PASSWORD)), Progress(), {}
-    with _connected(*server) as client:
+    server, progress, results = redis_client.server(settings.redis.url), Progress(), {}
+    with redis_client.connected(*server) as client:
         client.ping()
         with progress.stage("start"):
             workers = Workers(out, editions, settings)
@@ -59,28 +51,15 @@ def publish(out: AnyPath, editions: list[Edition], settings: Settings) -> dict[s
     return results
 
 
-@contextlib.contextmanager
-def _connected(url: str, password: str | None) -> Iterator[redis.Redis]:
-    try:
-        client = redis.Redis.from_url(url, password=password, socket_timeout=TIMEOUT_SECONDS)
-    except ValueError:
-        raise InputError(f"redis.url is not of the form redis://host:6379/0. Put a password in {PASSWORD}.") from None
-    try:
-        with client:
-            yield client
-    except redis.RedisError as error:
-        raise StoreError(f"Redis: {error}") from None
-
-
 def _by_key(shape: layout.Layout, tasks: int, rows: pa.Table) -> Iterator[Parcel]:
     entries = shape.entries(rows)
     return parcels.scatter(entries, bucket_of(entries["key"], tasks), tasks)
 
 
 def _send(
-    server: tuple[str, str | None], shape: layout.Layout, prefix: str, number: int, _task: int, received: Iterator[Any]
+    server: redis_client.Server, shape: layout.Layout, prefix: str, number: int, _task: int, received: Iterator[Any]
 ) -> Iterator[Parcel]:
-    with _connected(*server) as client:
+    with redis_client.connected(*server) as client:
         connection = client.connection_pool.get_connection()
         # Redis adds to a small set quickest from the highest score down, the order that ranked tables have.
         for family, lists in shape.lists(pa.concat_tables(received), by_name=False):

@@ -7,17 +7,15 @@ import functools
 import uuid
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.engine import parcels
-from tastemill.engine.arrays import bucket_of, count_to, encode, whole
+from tastemill.engine import json_text, parcels
+from tastemill.engine.arrays import bucket_of, encode
 from tastemill.engine.parcels import Parcel
 from tastemill.engine.paths import AnyPath
 from tastemill.engine.sizing import task_count
 from tastemill.errors import InputError
-from tastemill.kernels.lists import group
 from tastemill.progress import Progress
 from tastemill.publish.edition import Edition
 from tastemill.publish.workers import Feed, Workers
@@ -65,27 +63,17 @@ def _by_user(edition: Edition, tasks: int, rows: pa.Table) -> Iterator[Parcel]:
             users, *values, hundredths = subject.rows(online).columns
             addresses = bucket_of(users, tasks)
             for given in range(subject.needed, len(values) + 1):
-                table = pa.table({"user_id": users, "term": _quoted(terms(name, values[:given], hundredths))})
+                table = pa.table({"user_id": users, "term": json_text.values(terms(name, values[:given], hundredths))})
                 yield from parcels.scatter(table, addresses, tasks)
 
 
 def _send(server: Solr, stamp: str, _task: int, received: Iterator[pa.Table]) -> Iterator[Parcel]:
     rows = pa.concat_tables(received)
     users, user_ids = encode(rows["user_id"])
-    starts, order = group(users, count_to(len(users)), len(user_ids))
-    lists = pc.binary_join(pa.ListArray.from_arrays(starts.astype(np.int32), whole(rows["term"]).take(order)), ",")
-    parts = '{"id":', _quoted(user_ids), f',"{STAMP}":"{stamp}","{TERMS}":[', lists, "]}"
-    documents = pc.binary_join_element_wise(*parts, "")
+    lists = json_text.lists(rows["term"], users, len(user_ids))
+    documents = json_text.objects({"id": json_text.values(user_ids), STAMP: f'"{stamp}"', TERMS: lists})
     for first in range(0, len(documents), USERS_PER_REQUEST):
         bounds = [first, min(first + USERS_PER_REQUEST, len(documents))]
         body = pc.binary_join(pa.ListArray.from_arrays(bounds, documents), ",")[0].as_buffer()
         server.send("update", b"".join([b"[", body, b"]"]))
     yield Parcel(parcels.REPORT, len(documents))
-
-
-def _quoted(text: pa.Array) -> pa.Array:
-    """As JSON."""
-    if pc.any(pc.match_substring_regex(text, r'[\x00-\x1f"\\]')).as_py():
-        for char in '\\"' + "".join(map(chr, range(32))):
-            text = pc.replace_substring(text, char, f"\\u{ord(char):04x}")
-    return pc.binary_join_element_wise('"', text, '"', "")

@@ -11,9 +11,10 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from tastemill.errors import InputError, StoreError
-from tastemill.explore import lookup, results
+from tastemill.explore import results
 from tastemill.segments import query, scan, solr
 from tastemill.settings import Settings
+from tastemill.warehouse import commit
 
 SCHEMA = pa.schema({"user_id": pa.string()})
 WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pq.ParquetWriter}
@@ -30,7 +31,7 @@ def segment(
         raise InputError("Pass --out DIR, perhaps with --date; or --solr, which has only the night last published.")
     if out and not on_solr:
         folder = results.locate(out, settings.spark_properties)
-        users, unmet = lookup.between_commits(folder, lambda: scan.users(scan.editions(folder, date), asked))
+        users, unmet = commit.between(folder, lambda: scan.users(scan.editions(folder, date), asked))
         return _written([users], to) if to else len(users), unmet
     server, text = solr.Solr(settings.solr.url), solr.translated(asked)
     if not server.count("*:*"):

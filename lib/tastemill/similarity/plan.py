@@ -73,26 +73,31 @@ class Gathered(NamedTuple):
         return parcels.relay(parcels.at(self.kept, parcels.ASIDE), rows)
 
 
+def visits(events: pa.RecordBatch) -> pa.RecordBatch:
+    """Each event's visitor is the first id other than `item_id` that it has, written `kind:id`."""
+    keys = [name for name in events.column_names if name != "item_id"]
+    visitors = (pc.binary_join_element_wise(name.removesuffix("_id"), events[name], ":") for name in keys)
+    return pa.record_batch({"visitor": pc.coalesce(*visitors), "item_id": events["item_id"]}).drop_null()
+
+
+def kinds_and_ids(visitors: pa.Array) -> tuple[pa.Array, pa.Array]:
+    parts = pc.split_pattern(visitors, ":", max_splits=1)
+    return pc.list_element(parts, 0), pc.list_element(parts, 1)
+
+
 def gather(
     spark: SparkSession,
     events: parcels.Source,
-    prepare: Callable[[pa.RecordBatch], pa.RecordBatch] | None,
+    prepare: Callable[[pa.RecordBatch], pa.RecordBatch],
     rows: int,
     withdrawn: DataFrame | None,
     max_items: int,
     engine: EngineSettings,
 ) -> Gathered:
-    """Of about `rows` events, each is after `prepare` a visit to `item_id` by the first other id that it has."""
-
-    def visits(chunk: pa.RecordBatch) -> pa.RecordBatch:
-        chunk = prepare(chunk) if prepare else chunk
-        keys = [name for name in chunk.column_names if name != "item_id"]
-        visitors = (pc.binary_join_element_wise(name.removesuffix("_id"), chunk[name], ":") for name in keys)
-        return pa.record_batch({"visitor": pc.coalesce(*visitors), "item_id": chunk["item_id"]}).drop_null()
-
+    """There are about `rows` events, which `prepare` makes into `visits`."""
     groups = task_count(spark, rows, engine)
     block_count = max(1, math.ceil(rows / engine.rows_per_block))
-    by_visitor = parcels.deliver(parcels.by_key(events, "visitor", groups, visits), groups)
+    by_visitor = parcels.deliver(parcels.by_key(events, "visitor", groups, prepare), groups)
     kept, reports = parcels.keep(parcels.relay(by_visitor, functools.partial(_distinct, block_count, max_items)))
     census = Census(*(sum(report[field] for report, _ in reports) for field in range(len(Census._fields))))
     item_count = _estimated_count(np.concatenate([np.empty(0, np.uint64), *(sketch for _, sketch in reports)]))
@@ -127,8 +132,7 @@ def _distinct(block_count: int, max_items: int, group: int, tables: Iterator[pa.
     # Sorted, so that a task that Spark runs again gives each visitor the same number.
     visitors, visitor_ids = encode_sorted(table["visitor"])
     visits, lengths = blocks.distinct_visits(visitors, *encode(table["item_id"]), max_items)
-    kind_and_id = pc.split_pattern(visitor_ids, ":", max_splits=1)
-    kinds, ids = pc.list_element(kind_and_id, 0), pc.list_element(kind_and_id, 1)
+    kinds, ids = kinds_and_ids(visitor_ids)
     hashes = minhash.visitor_hashes(kinds, ids)[visits.visitors]
     visits = visits._replace(visitors=visits.visitors + (group << 32), hashes=hashes)
     for block, part in enumerate(blocks.split(visits, block_count)):

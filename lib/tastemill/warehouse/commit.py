@@ -6,8 +6,9 @@ carried out, and can be carried out again by the next command if this one dies.
 
 import contextlib
 import json
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tastemill.engine import paths
@@ -15,6 +16,7 @@ from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 
 STAGING, JOURNAL, LOCK = "_staging", "_commit.json", "_lock"
+WAIT_SECONDS = 10
 
 
 def read_json(path: AnyPath) -> Any:
@@ -97,6 +99,31 @@ def writing(out: AnyPath) -> Iterator[None]:
             yield
         finally:
             _clear_staging(out)
+
+
+def between(out: AnyPath, read: Callable[[], Any]) -> Any:
+    """Finish a commit whose run died, wait for one under way, and read again if one came in between."""
+
+    def version() -> Any:
+        return (out / JOURNAL).exists(), [paths.size_and_version(file) for file in paths.children(out / "runs")]
+
+    deadline = time.monotonic() + WAIT_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(BlockingIOError, FileNotFoundError, PermissionError):
+            if (out / JOURNAL).exists():
+                with paths.locked(out / LOCK):
+                    finish(out)
+            before = version()
+            try:
+                result = read()
+            except InputError:
+                if version() == before:
+                    raise
+            else:
+                if version() == before:
+                    return result
+        time.sleep(0.05)
+    raise InputError(f"Cannot read {out}: check its permissions. A commit may be waiting for someone who can write.")
 
 
 def _clear_staging(out: AnyPath) -> None:

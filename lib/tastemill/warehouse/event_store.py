@@ -27,7 +27,7 @@ from tastemill.warehouse import commit, nights
 from tastemill.warehouse.commit import Commit
 
 FORMAT = 1
-FOLDER, MANIFEST = "events", "events/_store.json"
+FOLDER, MANIFEST = "events", nights.STORE_MANIFEST
 UNDATED = "__HIVE_DEFAULT_PARTITION__"
 EPOCH = dt.date(1970, 1, 1)
 TYPES = {"timestamp": ("timestamp", pa.timestamp("us", "UTC")), "quantity": ("double", pa.float64())}
@@ -38,6 +38,7 @@ TEXT = "string", pa.string()
 class Manifest:
     days: dict[str, int] = field(default_factory=dict)  # rows in each day's folder
     columns: list[str] = field(default_factory=list)  # those with a value in some row
+    picked: list[str] = field(default_factory=list)  # the event columns that the last files had
     reads: int = 0  # a file's name begins with the number of the read that added it
     reading: dict[str, Any] = field(default_factory=dict)  # the settings that decide what a row becomes
     date_order: str | None = None  # of dates like 03/04/2026, once the log has shown it

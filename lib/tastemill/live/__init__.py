@@ -1,0 +1,1 @@
+"""Between nights: similarity and intent in Redis, kept up by a stream."""

@@ -1,0 +1,80 @@
+"""`tastemill stream`: Spark writes each micro-batch to the journal, and this thread brings Redis up to it."""
+
+import contextlib
+import datetime as dt
+import json
+import time
+from typing import Any
+
+from pyspark.errors import AnalysisException, StreamingQueryException
+
+from tastemill.engine import paths, session
+from tastemill.errors import InputError, StoreError
+from tastemill.explore import text
+from tastemill.live import intake, journal, reader
+from tastemill.live.keeper import Keeper
+from tastemill.progress import say
+from tastemill.publish import redis_client
+from tastemill.settings import Settings
+from tastemill.warehouse import nights
+
+RETRY_SECONDS = 2
+
+
+def stream(source: str, out_path: str, once: bool, settings: Settings) -> None:
+    out, server = session.locate(out_path, settings.spark_properties), redis_client.server(settings.redis.url)
+    nights.latest(out)
+    options = intake.spark_options(source, out, settings)
+    with redis_client.connected(*server) as client:
+        if int(client.info("server")["redis_version"].partition(".")[0]) < 7:
+            raise InputError("The stream needs Redis 7 or later.")
+    with contextlib.ExitStack() as stack:
+        try:
+            with journal.held(out):
+                stack.enter_context(paths.locked(out / journal.HOME / "_stream_lock"))
+                paths.remove(out / journal.SCRATCH)
+        except BlockingIOError:
+            raise InputError(f"Another tastemill stream is running on {out}.") from None
+        spark = session.start({"spark.sql.catalogImplementation": "in-memory"} | options, out, short_run=once)
+        taking, keeper = intake.Intake(spark, out, source, settings), Keeper(spark, out, settings)
+        stack.callback(keeper.close)
+        try:
+            stack.callback((query := taking.start(once)).stop)
+            if once:
+                query.awaitTermination()
+            _follow(query, taking, keeper, settings)
+        except (AnalysisException, StreamingQueryException) as error:
+            raise StoreError(f"Reading {source} failed: {str(error).strip().splitlines()[0][:1000]}") from None
+
+
+def _follow(query: Any, taking: intake.Intake, keeper: Keeper, settings: Settings) -> None:
+    """While a store is down, the journal goes on taking events."""
+    while True:
+        is_last = not query.isActive
+        taking.has_news.clear()
+        try:
+            if figures := keeper.catch_up():
+                _tell(figures, taking, query, settings)
+        except StoreError as error:
+            if is_last:
+                raise
+            say(f"{error} Trying again.")
+            time.sleep(RETRY_SECONDS)
+        if is_last:
+            query.awaitTermination()
+            events, letters = taking.counts[journal.EVENTS], taking.counts[journal.DEAD_LETTERS]
+            return say(f"Received {events:,} events and {letters:,} dead letters.")
+        taking.has_news.wait(1)
+
+
+def _tell(figures: dict[str, Any], taking: intake.Intake, query: Any, settings: Settings) -> None:
+    behind = (query.lastProgress or {"sources": [{}]})["sources"][0].get("metrics", {}).get("maxOffsetsBehindLatest")
+    status = figures | {
+        "at": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
+        "events_per_second": figures["events"] / figures["seconds"],
+        "messages_behind": behind and int(behind),
+        "dead_letters": taking.counts[journal.DEAD_LETTERS],
+    }
+    say(text.live_status(status))
+    with redis_client.connected(*redis_client.server(settings.redis.url)) as client:
+        client.set(settings.redis.live_prefix + reader.STATUS, json.dumps(status))

@@ -1,0 +1,48 @@
+"""Exact live similarity, for small catalogs. Nothing here needs Spark or numba.
+
+visitors:ITEM and items:VISITOR are sets. similar:ITEM is a sorted set of every item that shares a visitor with it.
+"""
+
+import importlib.resources
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tastemill.live.index import Found
+
+MAX_ITEMS = 20_000
+PAIRS_PER_SCRIPT = 500
+SCORE = importlib.resources.files(__package__).joinpath("exact.lua").read_text()
+
+
+class Exact(NamedTuple):
+    prefix: str
+
+    def add(self, client: Any, visitors: Mapping[str, list[str]], items: Mapping[str, list[str]]) -> None:
+        """The same visits by item and by visitor. A new visitor changes every score of the item, so all are refreshed.
+
+        Each writer adds before it looks for pairs, so the last to change either item of a pair also scores it.
+        """
+        pipeline, scored = client.pipeline(transaction=False), set()
+        for name, members in ("visitors", visitors), ("items", items):
+            for key, own in members.items():
+                pipeline.sadd(f"{self.prefix}{name}:{key}", *own)
+        pipeline.execute()
+        for item, own in visitors.items():
+            pipeline.zrange(f"{self.prefix}similar:{item}", 0, -1).sunion([f"{self.prefix}items:{v}" for v in own])
+            scored.add(item.encode())
+            self.score(client, item, [*set().union(*pipeline.execute()) - scored])
+
+    def score(self, client: Any, item: str, others: Sequence[str | bytes]) -> None:
+        script = client.register_script(SCORE)
+        for first in range(0, len(others), PAIRS_PER_SCRIPT):
+            script(args=[self.prefix, item, *others[first : first + PAIRS_PER_SCRIPT]])
+
+    def neighbours(self, client: Any, item_ids: Sequence[str], top_n: int) -> Found:
+        pipeline = client.pipeline(transaction=False)
+        for item in item_ids:
+            pipeline.zrevrange(f"{self.prefix}similar:{item}", 0, top_n - 1, withscores=True)
+        lists = pipeline.execute()
+        pairs, asked = [pair for each in lists for pair in each], np.repeat(range(len(lists)), [*map(len, lists)])
+        return Found(asked, [item for item, _ in pairs], np.array([score for _, score in pairs]))

@@ -1,0 +1,56 @@
+"""OUT/live_events: what the stream has received, by hour. Redis can always be filled again from it and the night.
+
+Dead letters lie in the same way under OUT/dead_letters. A file's name begins with when it came, in nanoseconds.
+"""
+
+import contextlib
+import datetime as dt
+import time
+from collections.abc import Iterator
+
+from tastemill.engine import paths
+from tastemill.engine.paths import AnyPath
+from tastemill.warehouse import nights
+
+EVENTS, DEAD_LETTERS, HOME = "live_events", "dead_letters", "live"
+SCRATCH = f"{HOME}/scratch"
+
+
+@contextlib.contextmanager
+def held(out: AnyPath) -> Iterator[None]:
+    """Be alone with the journal, waiting if need be. Nights do not take this lock, nor the stream theirs."""
+    (out / HOME).mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        while True:
+            try:
+                stack.enter_context(paths.locked(out / HOME / "_journal_lock"))
+                break
+            except BlockingIOError:
+                time.sleep(0.05)
+        yield
+
+
+def add(out: AnyPath, folder: str, written: list[AnyPath]) -> None:
+    last = (file for hour in paths.children(out / folder)[-1:] for file in nights.data_files(hour))
+    first = max([time.time_ns(), *(stamp(file) + 1 for file in last)])  # even if the clock was set back
+    for moment, file in enumerate(written, first):
+        paths.move(file, out / folder / _hour(moment) / f"{moment}-.parquet")
+
+
+def after(out: AnyPath, moment: int) -> list[AnyPath]:
+    hours = (hour for hour in paths.children(out / EVENTS) if hour.name >= _hour(moment))
+    return [file for hour in hours for file in nights.data_files(hour) if stamp(file) > moment]
+
+
+def stamp(file: AnyPath) -> int:
+    return int(file.name.partition("-")[0])
+
+
+def expire(out: AnyPath, before: dt.datetime) -> None:
+    for hour in [*paths.children(out / EVENTS), *paths.children(out / DEAD_LETTERS)]:
+        if hour.name < _hour(int(before.timestamp()) * 10**9):
+            paths.remove(hour)
+
+
+def _hour(moment: int) -> str:
+    return f"{dt.datetime.fromtimestamp(moment // 10**9, dt.UTC):%Y-%m-%dT%H}"

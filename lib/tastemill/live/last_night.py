@@ -1,0 +1,80 @@
+"""What the stream takes from the latest night: its settings, links, exclusions, catalog and signatures."""
+
+import datetime as dt
+import functools
+import uuid
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from tastemill.engine import parquet, paths
+from tastemill.engine.paths import AnyPath
+from tastemill.errors import InputError
+from tastemill.jobs import visits
+from tastemill.jobs.night import Night, Request, digest
+from tastemill.live import journal
+from tastemill.settings import MinHashSettings, Settings
+from tastemill.similarity import lsh, minhash
+from tastemill.warehouse import commit, event_store, nights
+from tastemill.warehouse.tables import EXCLUDED_VISITORS, ITEM_CLUSTERS, ITEM_SIGNATURES, ITEMS, SIMILAR_ITEMS
+
+OF_THE_NIGHT = "catalog", "identity", "similar", "minhash", "profiles"
+
+
+def version(out: AnyPath, settings: Settings) -> str:
+    """Changes with a new or repeated night, with `forget`, and with the settings that shape what Redis holds."""
+    record, stream = out / nights.record(nights.latest(out)), settings.stream
+    return digest(paths.size_and_version(record), nights.forgotten(out), stream.mode, stream.max_items_per_key)
+
+
+class LastNight(Night):
+    """It holds no lock and changes nothing. What it needs for long is copied, since the next night may replace it."""
+
+    def __init__(self, spark: SparkSession, out: AnyPath, settings: Settings) -> None:
+        self.version, day = version(out, settings), nights.latest(out)
+        self.record: dict[str, Any] = commit.read_json(out / nights.record(day))
+        self._folder = out / journal.SCRATCH / uuid.uuid4().hex
+        theirs = Settings(**{name: self.record["settings"][name] for name in OF_THE_NIGHT})
+        settings = settings.model_copy(update={name: getattr(theirs, name) for name in OF_THE_NIGHT})
+        super().__init__(spark, out, event_store.load(out), Request("", date=day), settings)
+        self.cleanup.callback(paths.remove, self._folder)
+        if lack := visits.lacks(self):
+            raise InputError(f"The stored events lack {lack}.")
+
+    def scratch(self, name: str) -> AnyPath:
+        return self._folder / f"{name}-{uuid.uuid4().hex[:6]}"
+
+    @functools.cached_property
+    def items(self) -> DataFrame:
+        if not (day := nights.newest(self.out, ITEMS, self.day)):
+            return self.spark.createDataFrame([], ITEMS.ddl).limit(0)
+        paths.copy(self.out / nights.partition(ITEMS, day), folder := self.scratch("items"))
+        return self.read(folder, ITEMS.ddl)
+
+    @functools.cached_property
+    def excluded(self) -> pa.Array:
+        """Crawlers and heavy buyers, as `kind:id`."""
+        rows = self.read(self.out / nights.partition(EXCLUDED_VISITORS, self.day), EXCLUDED_VISITORS.ddl)
+        rows = rows.where(F.substring_index("reason", " ", -1).isin(SIMILAR_ITEMS.name, ITEM_CLUSTERS.name))
+        return pa.array([row[0] for row in rows.select(F.concat_ws(":", "kind", "id")).collect()], pa.string())
+
+    @property
+    def hashing(self) -> MinHashSettings:
+        made_with = self.record["jobs"].get("clusters", {}).get("minhash")
+        return (
+            MinHashSettings(hashes=made_with["hashes"], seed=made_with["seed"]) if made_with else self.settings.minhash
+        )
+
+    @property
+    def started(self) -> dt.datetime:
+        return dt.datetime.fromisoformat(self.record["started"])
+
+    def signatures(self) -> list[AnyPath]:
+        """The night's own files; or if it has none, as after `forget`, what the `clusters` job would have written."""
+        files = nights.data_files(self.out / nights.partition(ITEM_SIGNATURES, self.day))
+        if files and self.record["jobs"]["clusters"]["minhash"] == minhash.described(self.hashing):
+            return files
+        self.cleanup.callback((sketched := lsh.sketch(visits.by_visitor(self, None), self.hashing)).unpersist)
+        return [file.path for file in parquet.write(lsh.signatures(sketched), self.scratch("signatures"))]
