@@ -31,6 +31,7 @@ bench: java .venv/installed-bench $(JARS)
 	$(BIN)/python benchmarks/night.py
 	$(BIN)/python benchmarks/tags.py
 	$(BIN)/python benchmarks/live.py
+	$(BIN)/python benchmarks/serve.py
 
 # For spark-submit --archives. Spark brings its own pyspark to the executors.
 environment:

@@ -9,11 +9,22 @@ if TYPE_CHECKING:
     from tastemill.explore.results import Results as open
     from tastemill.live.reader import LiveReader
     from tastemill.publish.hbase.reader import HBaseReader
+    from tastemill.serving.recommender import Recommender
 
-__all__ = ["HBaseReader", "LiveReader", "StoreError", "item_signatures", "minhash", "open", "similar_items"]
+__all__ = [
+    "HBaseReader",
+    "LiveReader",
+    "Recommender",
+    "StoreError",
+    "item_signatures",
+    "minhash",
+    "open",
+    "similar_items",
+]
 _HOMES = {
     "HBaseReader": "publish.hbase.reader:HBaseReader",
     "LiveReader": "live.reader:LiveReader",
+    "Recommender": "serving.recommender:Recommender",
     "StoreError": "errors:StoreError",
     "open": "explore.results:Results",
 }

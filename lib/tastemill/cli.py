@@ -17,7 +17,7 @@ from tastemill.errors import HeldBack, InputError, StoreError
 from tastemill.explore import live, lookup, results, text
 from tastemill.settings import CatalogSettings, Settings, TagSettings
 
-JOB_NAMES = ["similar", "clusters", "baskets", "profiles", "tags", "recommend"]
+JOB_NAMES = ["similar", "clusters", "baskets", "profiles", "tags", "recommend", "vectors"]
 MACHINE_FAULTS = "No space left on device|Disk quota exceeded|Read-only file system|Permission denied|OutOfMemoryError"
 INTACT = "The last good night is whole, and the command can be run again."
 
@@ -209,6 +209,40 @@ def segment(query: str, **request: Any) -> None:
     for condition in unmet:
         click.echo(text.printable(f"WARNING: nobody has {condition}. Is it spelt as `show user` has it?"), err=True)
     click.echo(count)
+
+
+@commands.command()
+@click.option("--out", required=True, metavar="DIR", callback=_path, help="The folder that `run` wrote.")
+@click.option("--port", type=click.IntRange(0, 65_535), default=8000, show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs TASTEMILL_SERVE_TOKEN.")
+@_with_settings
+def serve(**request: Any) -> None:
+    """Answer requests for recommendations, similar items and profiles over HTTP."""
+    try:
+        from tastemill.serving import http
+    except ModuleNotFoundError as error:
+        raise InputError(f"{error.name} is not installed. In tastemill's folder: pip install '.[serve]'") from None
+    http.serve(**request)
+
+
+@commands.command()
+@click.option("--out", required=True, metavar="DIR", callback=_path, help="The folder that `run` wrote.")
+@click.option("--date", metavar="DAY", callback=_day, help="The night that serves. Default: the latest.")
+@click.option("--events", metavar="PATH", callback=_path, help="The log to replay. Default: the stored events.")
+@click.option("--from", "first", metavar="DAY", callback=_day, help="Default: the day after the night.")
+@click.option("--to", "last", metavar="DAY", callback=_day, help="Default: the log's last day.")
+@click.option("--surface", metavar="NAME", help="Default: the first.")
+@click.option("--k", "ks", type=click.IntRange(1), multiple=True, default=[25, 50, 100], help="May be repeated.")
+@click.option("--ttl", "ttls", type=click.IntRange(1), multiple=True, default=[600, 3600], help="Seconds; likewise.")
+@click.option("--requests", "most", type=click.IntRange(1), default=20_000, show_default=True, help="About so many.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@_with_settings
+def replay(as_json: bool, **request: Any) -> None:
+    """Replay the events after a night with and without the cache, for each k and TTL."""
+    from tastemill.serving import replay
+
+    rows = replay.command(**request)
+    click.echo(json.dumps(rows, indent=2) if as_json else text.replay(rows))
 
 
 @commands.command()

@@ -278,6 +278,7 @@ class RedisSettings(Section):
         {}, description="The other tables' prefixes. Default: the table's name and a colon."
     )
 
+    cache_prefix: str = Field("candidates:", min_length=1, description="Before the keys of `serve`'s cache.")
     live_prefix: str = Field("live:", min_length=1, description="Before the keys of `stream`. One for each OUT.")
 
     def prefix_of(self, table: Any) -> str:
@@ -321,6 +322,68 @@ class StreamSettings(Section):
     keep_days: int = Field(3, ge=1, le=1000, description="Received events are kept from this long before the night.")
 
 
+class VectorSettings(Section):
+    dimensions: int = Field(32, ge=2, le=512, description="Numbers in an item's vector.")
+    iterations: int = Field(8, ge=1, le=20, description="Rounds of ALS.")
+
+
+class SelectorSettings(Section):
+    kind: Literal["item_to_item", "source", "vector", "popular", "rule"]
+    name: str | None = None
+    limit: int = Field(200, ge=1, le=100_000)
+    by: str | None = None
+    where: dict[str, Names] = Field({})
+    new_days: int | None = Field(None, ge=1)
+
+
+class QuotaSettings(Section):
+    quota: int = Field(ge=0, le=1000)
+    selectors: list[SelectorSettings] = Field(min_length=1)
+
+
+class GroupSettings(Section):
+    share: float = Field(gt=0, le=1)
+    k: int | None = Field(None, ge=0, le=100_000)
+    ttl_seconds: float | None = Field(None, gt=0, le=1e8)
+
+
+USUAL_STREAMS = {
+    "personal": {
+        "quota": 18,
+        "selectors": [{"kind": "item_to_item", "limit": 500}, {"kind": "source", "limit": 300}, {"kind": "popular"}],
+    },
+    "fresh": {"quota": 2, "selectors": [{"kind": "popular", "new_days": 7}]},
+}
+
+
+class SurfaceSettings(Section):
+    streams: dict[str, QuotaSettings] = Field(USUAL_STREAMS, min_length=1, max_length=32, validate_default=True)
+    exclude: dict[str, Names] = Field({})
+    needs_item: bool = False
+    k: int = Field(50, ge=0, le=100_000)
+    ttl_seconds: float = Field(3600, gt=0, le=1e8)
+    groups: dict[str, GroupSettings] = Field({})
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> "SurfaceSettings":
+        if sum(group.share for group in self.groups.values()) > 1 + 1e-9:
+            raise ValueError("the groups' shares add up to more than 1")
+        return self
+
+
+class ServeSettings(Section):
+    surfaces: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], SurfaceSettings] = Field(
+        {"home": {}},
+        min_length=1,
+        validate_default=True,
+        description="See [Serving](serve.md). The first is the default.",
+    )
+    ranker: str | None = Field(None, description="Your own ranker, as `module:function`.")
+    history_days: int = Field(90, ge=1, description="Days of events that are held in memory. Purchases always are.")
+    deadline_ms: float = Field(50, gt=0, le=60_000, description="The longest wait for one call to Redis or HBase.")
+    cache_mb: int = Field(256, ge=0, description="The size of the cache, when there is no Redis.")
+
+
 class EngineSettings(Section):
     rows_per_task: int = Field(1_500_000, ge=1, description="Most events that one task holds in memory.")
     rows_per_block: int = Field(
@@ -352,6 +415,8 @@ class Settings(Section):
     sql: SqlSettings = Field(default_factory=SqlSettings)
     solr: SolrSettings = Field(default_factory=SolrSettings)
     stream: StreamSettings = Field(default_factory=StreamSettings)
+    vectors: VectorSettings = Field(default_factory=VectorSettings)
+    serve: ServeSettings = Field(default_factory=ServeSettings)
     engine: EngineSettings = Field(default_factory=EngineSettings)
     kafka: Keyed[str, str] = Field({}, description="Consumer properties, as `kafka.security.protocol=SSL`.")
     spark: Keyed[str, str] = Field({}, description="Spark properties, as `spark.driver.memory=4g`.")

@@ -124,6 +124,21 @@ def live_status(status: dict[str, Any]) -> str:
     return "; ".join(text.format(**status) for key, text in texts.items() if status[key] is not None)
 
 
+def replay(rows: list[dict[str, Any]]) -> str:
+    plain = rows[0]
+    lines = [
+        f"{plain['requests']:,} requests",
+        "       k      TTL  hit rate  ranked  CPU µs  less CPU  overlap  next-item recall",
+    ]
+    for row in rows:
+        mode = f"{row['k']:8,} {row['ttl_seconds']:6,} s" if row["k"] else "         no cache"
+        cost = f"{1e6 * row['cpu_seconds']:6,.0f}  {plain['cpu_seconds'] / row['cpu_seconds']:7.2f}x"
+        quality = f"{row['overlap']:7.1%}  {row['recall']:.4f}"
+        quality += f" ({row['recall'] / plain['recall'] - 1:+.1%})" if row["k"] and plain["recall"] else ""
+        lines.append(f"{mode}  {row['hit_rate']:8.1%}  {row['ranked']:6,.0f}  {cost}  {quality}")
+    return "\n".join(lines)
+
+
 def forgotten(removed: dict[str, int], unseen: list[str]) -> str:
     lines = ["Rows removed: " + (", ".join(f"{name} {count:,}" for name, count in removed.items()) or "none")]
     lines += [f"WARNING: no stored event had the user id {user!r}. Is it mistyped?" for user in unseen]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tastemill.jobs import baskets, clusters, profiles, recommend, similar, tags, visits
+from tastemill.jobs import baskets, clusters, profiles, recommend, similar, tags, vectors, visits
 from tastemill.jobs.night import Night
 from tastemill.warehouse.tables import Table
 
@@ -22,5 +22,6 @@ JOBS = {
     "profiles": Job(profiles.run, profiles.lacks, profiles.TABLES, []),
     "tags": Job(tags.run, tags.lacks, tags.TABLES, ["similar", "profiles", "places"]),
     "recommend": Job(recommend.run, recommend.lacks, recommend.TABLES, ["similar", "profiles"]),
+    "vectors": Job(vectors.run, recommend.lacks, vectors.TABLES, []),
 }
-UNASKED = [name for name in JOBS if name != "recommend"]  # those that run when none is named
+UNASKED = [name for name in JOBS if name not in ("recommend", "vectors")]  # those that run when none is named

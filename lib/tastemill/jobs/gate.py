@@ -7,8 +7,9 @@ from pyspark.sql import functions as F
 
 from tastemill.errors import HeldBack
 from tastemill.jobs import JOBS
-from tastemill.jobs.night import Night, digest
+from tastemill.jobs.night import Night
 from tastemill.warehouse import checks, event_store, nights
+from tastemill.warehouse.nights import digest
 
 MAX_DAYS_TO_COMPARE = 7
 

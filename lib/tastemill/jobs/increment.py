@@ -17,9 +17,10 @@ from tastemill.engine.arrays import bucket_of, whole
 from tastemill.engine.parcels import Parcel, Source
 from tastemill.engine.sizing import task_count
 from tastemill.inputs import identity
-from tastemill.jobs.night import Night, digest
+from tastemill.jobs.night import Night
 from tastemill.profiles import traits
 from tastemill.warehouse import event_store, nights, profile_cache
+from tastemill.warehouse.nights import digest
 from tastemill.warehouse.profile_cache import LINKS, STATE, TRAITS
 from tastemill.warehouse.tables import ITEMS
 

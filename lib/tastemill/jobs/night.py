@@ -3,8 +3,6 @@
 import contextlib
 import datetime as dt
 import functools
-import hashlib
-import json
 import uuid
 import zoneinfo
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,6 +24,7 @@ from tastemill.settings import Settings
 from tastemill.warehouse import commit, event_store, nights, statistics, tables
 from tastemill.warehouse.commit import Commit
 from tastemill.warehouse.event_store import Manifest
+from tastemill.warehouse.nights import digest
 from tastemill.warehouse.tables import Table
 
 Step = Callable[[DataFrame], DataFrame]
@@ -223,10 +222,6 @@ class Night:
             merged["checks"] = {"passed": passed, "forced": forced}
         commit.write_json(self.change.stage(nights.record(self.day)), merged)
         self.change.apply()
-
-
-def digest(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
 
 
 def _day(asked: dt.date | None, today: dt.date, store: Manifest) -> dt.date:

@@ -14,10 +14,11 @@ from tastemill.engine import parcels, parquet, paths
 from tastemill.engine.parcels import Parcel, Rows
 from tastemill.engine.sizing import task_count
 from tastemill.jobs import places, similar, visits
-from tastemill.jobs.night import Night, digest
+from tastemill.jobs.night import Night
 from tastemill.profiles import categories
 from tastemill.tags import items, keywords, users
 from tastemill.warehouse import calibrations
+from tastemill.warehouse.nights import digest
 from tastemill.warehouse.tables import ITEM_TAGS, ITEMS, SIMILAR_ITEMS, USER_TAGS
 
 TABLES = [ITEM_TAGS, USER_TAGS]

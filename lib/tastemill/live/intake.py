@@ -26,10 +26,10 @@ from tastemill.inputs import chunks, columns, events, ids, ingest, lines, reader
 from tastemill.inputs.forgotten import Forgotten
 from tastemill.inputs.sources import Pick, Source
 from tastemill.inputs.tally import Chunk, Reason, Tally
-from tastemill.jobs.night import digest
 from tastemill.live import journal
 from tastemill.settings import EventSettings, Settings
 from tastemill.warehouse import event_store
+from tastemill.warehouse.nights import digest
 
 KAFKA = re.compile(r"kafka://((?:[\w.-]+:\d+,?)+)/([\w.,-]+)")
 LETTERS = ["file", "text", "reason"]

@@ -1,12 +1,9 @@
 """Keep Redis equal to the last night plus the journal, whatever has happened to any of them."""
 
 import datetime as dt
-import itertools
 import json
-import re
 import time
 import uuid
-from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -121,7 +118,7 @@ class Keeper:
     def _forget(self, client: Any, night: LastNight) -> None:
         forgotten, prefix = Forgotten(**night.store.forgotten), self._prefix + reader.INTENT
         updates.in_hbase(self._settings, {})
-        for keys in _keys(client, prefix) if forgotten.hashes else ():
+        for keys in redis_client.keys(client, prefix) if forgotten.hashes else ():
             users = pa.array([key.decode().removeprefix(prefix) for key in keys])
             if gone := users.filter(forgotten.holds("user_id", users)).to_pylist():
                 updates.in_hbase(self._settings, dict.fromkeys(gone))
@@ -129,12 +126,6 @@ class Keeper:
 
     def _drop_generations(self, client: Any, kept: Generation | None) -> None:
         for prefix in {each.decode() for each in client.smembers(self._prefix + GENERATIONS)} - {kept and kept.prefix}:
-            for keys in _keys(client, prefix):
+            for keys in redis_client.keys(client, prefix):
                 client.unlink(*keys)
             client.srem(self._prefix + GENERATIONS, prefix)
-
-
-def _keys(client: Any, prefix: str) -> Iterator[list[bytes]]:
-    found = client.scan_iter(re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + "*", 5 * index.KEYS_PER_COMMAND)
-    while keys := list(itertools.islice(found, index.KEYS_PER_COMMAND)):
-        yield keys

@@ -13,11 +13,12 @@ from tastemill.engine import parquet, paths
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.jobs import visits
-from tastemill.jobs.night import Night, Request, digest
+from tastemill.jobs.night import Night, Request
 from tastemill.live import journal
 from tastemill.settings import MinHashSettings, Settings
 from tastemill.similarity import lsh, minhash
 from tastemill.warehouse import commit, event_store, nights
+from tastemill.warehouse.nights import digest
 from tastemill.warehouse.tables import EXCLUDED_VISITORS, ITEM_CLUSTERS, ITEM_SIGNATURES, ITEMS, SIMILAR_ITEMS
 
 OF_THE_NIGHT = "catalog", "identity", "similar", "minhash", "profiles"
@@ -25,8 +26,7 @@ OF_THE_NIGHT = "catalog", "identity", "similar", "minhash", "profiles"
 
 def version(out: AnyPath, settings: Settings) -> str:
     """Changes with a new or repeated night, with `forget`, and with the settings that shape what Redis holds."""
-    record, stream = out / nights.record(nights.latest(out)), settings.stream
-    return digest(paths.size_and_version(record), nights.forgotten(out), stream.mode, stream.max_items_per_key)
+    return digest(nights.version(out, nights.latest(out)), settings.stream.mode, settings.stream.max_items_per_key)
 
 
 class LastNight(Night):

@@ -1,7 +1,7 @@
 """Which night of which tables is published."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -63,16 +63,21 @@ def choose(out: AnyPath, names: Sequence[str], date: dt.date | None, allowed: Se
     by_name = {table.name: table for table in allowed}
     if unknown := [name for name in names if name not in by_name]:
         raise InputError(f"{unknown[0]} cannot be published there. Choose among {', '.join(by_name)}.")
+    editions = served(out, date, [by_name[name] for name in dict.fromkeys(names)] or SERVED)
+    if lacking := [name for name in names if name not in [edition.table.name for edition in editions]]:
+        raise InputError(f"There is no {lacking[0]} table in {out}{f' on or before {date}' * bool(date)}.")
+    if not editions or (date and date not in [edition.day for edition in editions]):
+        known = ", ".join(nights.recorded(out)[-5:]) or "none"
+        raise InputError(f"{out} has no results{f' of {date}' * bool(date)} to publish. Its last nights: {known}.")
+    return editions
+
+
+def served(out: AnyPath, date: dt.date | None, wanted: Iterable[Table] = SERVED) -> list[Edition]:
     editions, tomorrow = [], dt.date.today() + dt.timedelta(1)  # a night in the future is published only by name
-    for table in [by_name[name] for name in dict.fromkeys(names)] or SERVED:
+    for table in wanted:
         if day := nights.newest(out, table, date or tomorrow):
             if not (files := nights.data_files(out / nights.partition(table, day))):
                 raise InputError(f"{out / nights.partition(table, day)} has lost its files. Run that night again.")
             jobs = commit.read_json(out / nights.record(day))["jobs"]
             editions.append(Edition(table, day, files, jobs.get(SERVED.get(table), {})))
-        elif names:
-            raise InputError(f"There is no {table.name} table in {out}{f' on or before {date}' * bool(date)}.")
-    if not editions or (date and date not in [edition.day for edition in editions]):
-        known = ", ".join(nights.recorded(out)[-5:]) or "none"
-        raise InputError(f"{out} has no results{f' of {date}' * bool(date)} to publish. Its last nights: {known}.")
     return editions

@@ -1,7 +1,9 @@
 """A connection to Redis whose failures are ours, and never show the password."""
 
 import contextlib
+import itertools
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,3 +46,9 @@ def failures() -> Iterator[None]:
 def connected(url: str, password: str | None) -> Iterator[Any]:
     with client(url, password) as connection, failures():
         yield connection
+
+
+def keys(client: Any, prefix: str) -> Iterator[list[bytes]]:
+    found = client.scan_iter(re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + "*", 10_000)
+    while some := list(itertools.islice(found, 2000)):
+        yield some

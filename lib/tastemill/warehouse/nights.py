@@ -1,6 +1,9 @@
 """Where a night's tables and its run record are. Needs no Spark."""
 
 import datetime as dt
+import hashlib
+import json
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow.parquet as pq
@@ -47,6 +50,25 @@ def latest(out: AnyPath) -> dt.date:
 def forgotten(out: AnyPath) -> dict[str, Any]:
     """The fields of a Forgotten, for readers that do without Spark."""
     return commit.read_json(out / STORE_MANIFEST)["forgotten"]
+
+
+def digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
+
+
+def version(out: AnyPath, day: dt.date) -> str:
+    """Changes when that night is run again, and with `forget`."""
+    if not (file := out / record(day)).exists():
+        raise InputError(f"{out} has no night of {day}. Its last nights: {', '.join(recorded(out)[-5:]) or 'none'}.")
+    return digest(day.isoformat(), paths.size_and_version(file), forgotten(out))
+
+
+def event_files(out: AnyPath, day: dt.date) -> Iterator[tuple[int, AnyPath]]:
+    """Each stored file with its age in days, which is 0 for events without times."""
+    for folder in paths.children((out / STORE_MANIFEST).parent):
+        if folder.name.startswith("day="):
+            age = (day - dt.date.fromisoformat(folder.name[4:])).days if folder.name[4].isdigit() else 0
+            yield from ((age, file) for file in data_files(folder))
 
 
 def row_count(file: AnyPath) -> int:

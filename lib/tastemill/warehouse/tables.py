@@ -13,6 +13,7 @@ ARROW_TYPES = {
     "boolean": pa.bool_(),
     "date": pa.date32(),
     "array<bigint>": pa.list_(pa.int64()),
+    "array<float>": pa.list_(pa.float32()),
     "array<string>": pa.list_(pa.string()),
     "map<string,array<string>>": pa.map_(pa.string(), pa.list_(pa.string())),
 }
@@ -112,6 +113,7 @@ RECOMMENDATIONS = Table(
     key_columns=2,
     score=("score", -inf, inf),
 )
+ITEM_VECTORS = Table("item_vectors", "item_id string, vector array<float>", "Each item's factors from ALS.")
 INFERRED, PLACE = "inferred:", "place:"  # begin the `kind` of such tags
 ITEM_TAGS = Table(
     "item_tags",
@@ -147,6 +149,7 @@ ALL = [
     ATTRIBUTE_PREFERENCES,
     PREDICTED_CATEGORIES,
     RECOMMENDATIONS,
+    ITEM_VECTORS,
     ITEM_TAGS,
     USER_TAGS,
     ITEMS,

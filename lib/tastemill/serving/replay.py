@@ -1,0 +1,126 @@
+"""`tastemill replay`: ask for recommendations before each event after the night, with and without the cache."""
+
+import datetime as dt
+import functools
+import itertools
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from tastemill.engine.arrays import hash_text
+from tastemill.engine.paths import AnyPath
+from tastemill.errors import InputError
+from tastemill.explore import results
+from tastemill.serving.recommender import Recommender
+from tastemill.settings import HBaseSettings, RedisSettings, Settings
+from tastemill.warehouse import nights
+
+COLUMNS = ["timestamp", "user_id", "item_id", "action"]
+USERS_PER_TURN = 50  # the modes take turns, so that a change in the machine's speed meets them all
+
+
+class Outcome(NamedTuple):
+    cached: bool
+    ranked: int
+    cpu_seconds: float
+    items: list[str]
+    is_right: bool
+
+
+def command(
+    out: str,
+    date: dt.date | None,
+    events: str | None,
+    first: dt.date | None,
+    last: dt.date | None,
+    surface: str | None,
+    ks: Sequence[int],
+    ttls: Sequence[float],
+    most: int,
+    settings: Settings,
+) -> list[dict[str, Any]]:
+    """Redis and HBase are left out: they hold today's state, not that of the night."""
+    folder, settings = (
+        results.locate(out, settings.spark_properties),
+        settings.model_copy(update={"redis": RedisSettings(), "hbase": HBaseSettings()}),
+    )
+    nights.version(folder, night := date or nights.latest(folder))
+    with tempfile.TemporaryDirectory() as temporary:
+        store = _stored(events, Path(temporary), folder, settings) if events else folder
+        later = later_events(store, night, first, last, most)
+    return replay(Recommender(out, settings, date=night), later, surface, ks, ttls)
+
+
+def _stored(events: str, home: Path, out: AnyPath, settings: Settings) -> Path:
+    from tastemill import nightly  # only this needs Spark
+    from tastemill.engine import session
+    from tastemill.warehouse import event_store
+
+    start_spark, store = functools.partial(session.start, settings.spark_properties), event_store.Manifest()
+    given, store.forgotten = nightly.locate_input(events, out, start_spark), nights.forgotten(out)
+    spark = start_spark(home, short_run=nightly.is_short(given, store))
+    nightly.store_inputs(spark, home, store, given, None, None, settings, has_catalog=True)
+    return home
+
+
+def later_events(store: AnyPath, night: dt.date, first: dt.date | None, last: dt.date | None, most: int) -> pa.Table:
+    """In order of time. If there are too many, those of a fixed sample of users."""
+    first, last = max(first or night, night + dt.timedelta(1)), last or dt.date.max
+    files = [f for age, f in nights.event_files(store, night) if first <= night - dt.timedelta(age) <= last]
+    share, parts = most / max(sum(map(nights.row_count, files)), 1), []
+    for file in files:
+        with file.open("rb") as stream:
+            rows = pq.ParquetFile(stream).read(COLUMNS)
+        if rows.num_columns == len(COLUMNS):
+            parts.append(rows.filter(hash_text(rows["user_id"]) < share * 2.0**64).drop_null())
+    if not sum(map(len, parts)):
+        raise InputError(
+            f"There is no event with a user and a time from {first} on, after the night of {night}. Pass --events, or "
+            "run an earlier night with `tastemill run --date DAY` and pass the same --date."
+        )
+    return pa.concat_tables(parts).sort_by([(name, "ascending") for name in COLUMNS])
+
+
+def replay(
+    recommender: Recommender, events: pa.Table, surface: str | None, ks: Sequence[int], ttls: Sequence[float]
+) -> list[dict[str, Any]]:
+    """A row for no cache, and one for each k and TTL. The user's earlier events of the replay are `recent`."""
+    events = events.set_column(0, "timestamp", pc.divide(events["timestamp"].cast(pa.int64()), 1e6))
+    by_user = defaultdict(list)
+    for event in zip(*events.to_pydict().values(), strict=True):
+        by_user[event[1]].append(event)
+    modes, users = [(0, 0.0), *itertools.product(ks, ttls)], iter(by_user.values())
+    outcomes: dict[tuple[int, float], list[Outcome]] = {mode: [] for mode in modes}
+    while some := list(itertools.islice(users, USERS_PER_TURN)):
+        for mode, found in outcomes.items():
+            trying = recommender.with_cache(*mode)
+            found += (outcome for own in some for outcome in _requests(trying, surface, own))
+    return [_figures(mode, found, outcomes[modes[0]]) for mode, found in outcomes.items()]
+
+
+def _requests(recommender: Recommender, surface: str | None, events: list[tuple]) -> Iterator[Outcome]:
+    recent, bought = list[str](), list[str]()
+    for moment, user_id, item_id, action in events:
+        started = time.thread_time()
+        answer = recommender.recommend(user_id, surface, recent, bought=bought, now=moment)
+        seconds, items = time.thread_time() - started, [row["item_id"] for row in answer["items"]]
+        yield Outcome(answer["cached"], answer["ranked"], seconds, items, recommender.product(item_id) in items)
+        recent, bought = [item_id, *recent[:49]], bought + [item_id] * (action == "purchase")
+
+
+def _figures(mode: tuple[int, float], found: list[Outcome], uncached: list[Outcome]) -> dict[str, Any]:
+    cached, ranked, seconds, lists, is_right = zip(*found, strict=True)
+    shared = [
+        len({*own} & {*other.items}) / max(len(other.items), 1) for own, other in zip(lists, uncached, strict=True)
+    ]
+    means = np.mean([cached, ranked, seconds, shared, is_right], axis=1).tolist()
+    names = "hit_rate", "ranked", "cpu_seconds", "overlap", "recall"
+    return {"k": mode[0], "ttl_seconds": mode[1], "requests": len(found), **dict(zip(names, means, strict=True))}

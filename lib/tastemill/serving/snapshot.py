@@ -1,0 +1,182 @@
+"""One night in memory, with items, users and sources numbered. A source is a leaf category or an attribute's value."""
+
+import datetime as dt
+import itertools
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from tastemill.engine.arrays import Column, encode, encode_sorted, mask, whole
+from tastemill.engine.paths import AnyPath
+from tastemill.errors import InputError
+from tastemill.kernels.lists import Numbers, starts_of
+from tastemill.profiles import online
+from tastemill.publish import edition
+from tastemill.serving.lists import best_first
+from tastemill.settings import Settings
+from tastemill.warehouse import nights, tables
+from tastemill.warehouse.tables import Table
+
+CATEGORY = "category"
+HISTORY_ITEMS, HISTORY_HALF_LIFE_DAYS, POPULARITY_HALF_LIFE_DAYS = 50, 14, 7
+PROFILE = {  # the key in an answer, its table, and the columns with the number last
+    "categories": (tables.CATEGORY_PREFERENCES, ["level", "category", "score"]),
+    "attributes": (tables.ATTRIBUTE_PREFERENCES, ["category", "attribute", "value", "preference"]),
+    "tags": (tables.USER_TAGS, ["kind", "tag", "score"]),
+}
+EVENTS = pa.schema({"user_id": pa.string(), "item_id": pa.string(), "is_purchase": pa.bool_(), "age": pa.int32()})
+
+
+class Snapshot:
+    def __init__(self, out: AnyPath, day: dt.date, settings: Settings) -> None:
+        self._out, self.day = out, day
+        catalog, similar = self.table(tables.ITEMS), self.table(tables.SIMILAR_ITEMS)
+        events = _events(out, day, settings.serve.history_days)
+        items, written = encode(events["item_id"])
+        products = pc.coalesce(catalog["product_id"].take(pc.index_in(written, whole(catalog["item_id"]))), written)
+        parts = [products, catalog["product_id"], similar["item_id"], similar["similar_item_id"]]
+        codes, self.item_ids = encode_sorted(pa.chunked_array(map(whole, parts), pa.string()))
+        seen, listed, own, others = np.split(codes, np.cumsum([*map(len, parts[:-1])]))
+        self.names: list[str] = self.item_ids.to_pylist()
+        self.items = dict(zip(self.names, itertools.count()))
+        self.items |= zip(catalog["item_id"].to_pylist(), listed.tolist(), strict=True)  # a variant is its product
+        self.offered = np.ones(count := len(self.names), bool)
+        self.offered[listed] = ~mask(catalog["withdrawn"])
+        self.titles = catalog["title"].take(pc.index_in(self.item_ids, whole(catalog["item_id"]))).to_pylist()
+
+        self.similar = best_first(own, others, scores := similar["score"].to_numpy(), count)
+        self.links = self.similar._replace(
+            values=self.similar.values
+            / np.maximum(np.bincount(own, scores, count), 1e-300).repeat(np.diff(self.similar.starts))
+        )
+        self._add_events(events, seen[items])
+        self._add_sources(catalog, listed)
+        self._add_profiles(is_in_hbase=bool(settings.hbase.thrift))
+
+    def table(self, table: Table, columns: list[str] | None = None) -> pa.Table:
+        day = nights.newest(self._out, table, self.day)
+        files = nights.data_files(self._out / nights.partition(table, day)) if day else []
+        schema = pa.schema(map(table.schema.field, columns or table.names))
+        return pa.concat_tables([schema.empty_table(), *(_read(file, schema.names).cast(schema) for file in files)])
+
+    def numbers(self, item_ids: Any) -> Numbers:
+        """Of those that the night knows."""
+        return np.array([number for number in map(self.items.get, item_ids) if number is not None], np.uint32)
+
+    def profile(self, user: int | None) -> dict[str, list[dict[str, Any]]]:
+        return {
+            name: [] if user is None else rows[starts[user] : starts[user + 1]].to_pylist()
+            for name, (starts, rows) in self._profiles.items()
+        }
+
+    def _add_events(self, events: pa.Table, items: Numbers) -> None:
+        ages, count = events["age"].to_numpy(), len(self.names)
+        heat = np.bincount(items, np.exp2((ages.min(initial=0) - ages) / POPULARITY_HALF_LIFE_DAYS), count)
+        self.popularity = np.sqrt(heat / max(heat.max(initial=0), 1e-300))
+        self.by_popularity = np.argsort(-self.popularity, kind="stable").astype(np.uint32)
+        self.first_seen_days = np.full(count, -1, np.int32)
+        np.maximum.at(self.first_seen_days, items, ages)
+
+        users, self._user_ids = encode(events["user_id"].drop_null())
+        self.users = dict(zip(self._user_ids.to_pylist(), itertools.count()))
+        known = mask(events["user_id"].is_valid())
+        items, weights, bought = (
+            items[known],
+            np.exp2(-ages[known] / HISTORY_HALF_LIFE_DAYS),
+            mask(events["is_purchase"])[known],
+        )
+        self.history = best_first(users, items, weights, len(self.users), HISTORY_ITEMS)
+        self.bought = best_first(users[bought], items[bought], weights[bought], len(self.users))
+
+    def _add_sources(self, catalog: pa.Table, listed: Numbers) -> None:
+        paths, maps = whole(catalog["categories"]), whole(catalog["attributes"])
+        placed = np.flatnonzero(np.diff(ends := paths.offsets.to_numpy()))
+        entries = pc.list_parent_indices(maps.items).to_numpy()
+        owners = np.repeat(np.arange(len(maps)), np.diff(maps.offsets.to_numpy()))[entries]
+        names = [
+            _source(CATEGORY, paths.values.take(ends[placed + 1] - 1)),
+            _source(maps.keys.take(entries), maps.items.flatten()),
+        ]
+        sources, self._source_names = encode_sorted(pa.concat_arrays(names))
+        self.sources = dict(zip(self._source_names.to_pylist(), itertools.count()))
+        self.source_kinds = pc.list_element(pc.split_pattern(self._source_names, "\0"), 0)
+        items = listed[np.append(placed, owners)]
+        self.item_sources = best_first(items, sources, np.ones(len(items)), len(self.names))
+        self.source_items = best_first(sources, items, self.popularity[items], len(self.sources))
+        self._categories = listed[pc.list_parent_indices(paths)], paths.flatten()
+
+    def having(self, name: str, values: list[str]) -> NDArray[np.bool_]:
+        """The items with one of those values of an attribute, or under one of those categories."""
+        found = np.zeros(len(self.names), bool)
+        if name == CATEGORY:
+            found[self._categories[0][mask(pc.is_in(self._categories[1], pa.array(values, pa.string())))]] = True
+        elif name not in self.source_kinds.unique().to_pylist():
+            raise InputError(f"A surface names the attribute {name!r}, which no item has. See catalog.attributes.")
+        for value in values:
+            found[self.source_items.of(self.sources.get(f"{name}\0{value}"))[0]] = True
+        return found
+
+    def _add_profiles(self, is_in_hbase: bool) -> None:
+        served = {each.table: each for each in edition.served(self._out, self.day)}
+        online_rows = {}
+        for name, (table, columns) in PROFILE.items():
+            wanted = served.get(table) if not is_in_hbase else None
+            read = list(dict.fromkeys(["user_id", *columns, *(wanted.least if wanted else ())]))
+            parts = (wanted.online(_read(file, read)) for file in wanted.files) if wanted else ()
+            online_rows[name] = pa.concat_tables([table.schema.empty_table().select(read), *parts])
+        others = pc.unique(pa.chunked_array([whole(rows["user_id"]) for rows in online_rows.values()]))
+        others = others.filter(pc.invert(pc.is_in(others, self._user_ids)))  # idle, or known only through links
+        self.users |= zip(others.to_pylist(), itertools.count(len(self._user_ids)))
+        user_ids, self._profiles, numbers = pa.concat_arrays([self._user_ids, others]), {}, {}
+        for lists in "history", "bought":
+            own = getattr(self, lists)
+            setattr(self, lists, own._replace(starts=np.pad(own.starts, (0, len(others)), "edge")))
+        for name, rows in online_rows.items():
+            users = numbers[name] = pc.index_in(rows["user_id"], user_ids).to_numpy().astype(np.uint32)
+            shown = rows.select(PROFILE[name][1])
+            self._profiles[name] = (
+                starts_of(users, len(user_ids)),
+                shown.take(np.lexsort([-shown[-1].to_numpy(), users])).combine_chunks(),
+            )
+
+        liked, chosen = online_rows["categories"], online_rows["attributes"]
+        names = pa.chunked_array(
+            [whole(_source(CATEGORY, liked["category"])), whole(_source(chosen["attribute"], chosen["value"]))]
+        )
+        sources = pc.index_in(names, self._source_names).fill_null(-1).to_numpy()
+        users, weights = (
+            np.append(numbers["categories"], numbers["attributes"]),
+            np.append(liked["score"], chosen["preference"]) / 10,
+        )
+        self.tastes = best_first(*(each[sources >= 0] for each in (users, sources, weights)), len(user_ids))
+        top = self.table(tables.CATEGORY_POPULARITY).sort_by([("share", "descending")])
+        self.popular_categories = top[: online.CATEGORIES_PER_LEVEL].to_pylist()
+
+
+def _source(kind: Any, values: Column) -> Any:
+    return pc.binary_join_element_wise(kind, values, "\0")
+
+
+def _read(file: AnyPath, columns: list[str]) -> pa.Table:
+    with file.open("rb") as stream:
+        return pq.ParquetFile(stream).read(columns)
+
+
+def _events(out: AnyPath, last: dt.date, history_days: int) -> pa.Table:
+    """Of older days only the purchases, and each item once to show that it is not new."""
+    parts = [EVENTS.empty_table()]
+    for age, file in nights.event_files(out, last):
+        if age >= 0:
+            rows = _read(file, ["user_id", "item_id", "action"])
+            users = rows["user_id"] if "user_id" in rows.column_names else pa.nulls(len(rows), pa.string())
+            is_purchase = pc.equal(rows["action"], "purchase")
+            rows = pa.table([users, rows["item_id"], is_purchase, pa.repeat(age, len(rows))], schema=EVENTS)
+            if age >= history_days:
+                once = np.unique(encode(rows["item_id"])[0], return_index=True)[1]
+                parts.append(rows.take(once).set_column(0, "user_id", pa.nulls(len(once), pa.string())))
+            parts.append(rows.filter(is_purchase) if age >= history_days else rows)
+    return pa.concat_tables(parts)
