@@ -11,8 +11,8 @@ from tastemill.warehouse import tables
 NOTICE = "<!-- Written by `make docs`. Edit the code, or docs/reference.py. -->"
 SETTINGS = """\
 Every command takes `--config FILE.yaml` and any number of `--set key=VALUE`, which win over the file. A value is
-YAML: `--set 'catalog.levels=[department,aisle]'`. `${NAME}` in a value comes from the environment. An unknown key is
-an error. [conf/nightly.yaml](../conf/nightly.yaml) is an example."""
+YAML: `--set 'catalog.levels=[department,aisle]'`. `${NAME}` in a value comes from the environment;
+`$${NAME}` is that very text. An unknown key is an error. [conf/nightly.yaml](../conf/nightly.yaml) is an example."""
 HEADERS = """\
 Case, spaces and punctuation do not matter. Where a file has several of a column's headers, the earliest group wins;
 two from one group (between semicolons) are an error that asks you to choose."""

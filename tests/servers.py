@@ -196,7 +196,7 @@ def metastore():
         options = {"classpath": classpath, "javaopts": ["-XX:TieredStopAtLevel=1"], "cwd": home.folder}
         gateway_port, process = launch_gateway(**options, die_on_exit=True, return_proc=True)
         home.callback(kill, process)
-        jvm = JavaGateway(gateway_parameters=GatewayParameters(port=gateway_port)).jvm
+        jvm = JavaGateway(gateway_parameters=GatewayParameters(port=gateway_port, enable_memory_management=False)).jvm
         hive, thrift = jvm.org.apache.hadoop.hive, jvm.org.apache.thrift
         conf = hive.conf.HiveConf()
         conf.set("hive.metastore.warehouse.dir", (home.folder / "warehouse").as_uri())
@@ -205,10 +205,11 @@ def metastore():
         service = hive.metastore.HiveMetaStore
         handler = service.newRetryingHMSHandler(service.HMSHandler("test", conf, False), conf)
         listening = thrift.transport.TServerSocket(jvm.java.net.InetSocketAddress(HOST, port))
-        arguments = thrift.server.TThreadPoolServer.Args(listening)
+        arguments = thrift.server.TThreadPoolServer.Args(listening).stopTimeoutVal(1)
+        arguments.transportFactory(hive.thrift.TUGIContainingTransport.Factory())
         server = thrift.server.TThreadPoolServer(arguments.processor(hive.metastore.TUGIBasedProcessor(handler)))
-        threading.Thread(target=server.serve, daemon=True).start()
-        home.callback(server.stop)
+        (serving := threading.Thread(target=server.serve, daemon=True)).start()
+        home.callback(lambda: [server.stop(), serving.join()])
         yield f"thrift://{HOST}:{port}"
 
 

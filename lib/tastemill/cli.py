@@ -98,8 +98,8 @@ def run(settings: Settings, **request: Any) -> None:
 
     record = nightly.run(nightly.Request(**request), settings)
     click.echo(text.summary(record))
-    if record.get("hive", {}).get("problem") not in (None, HELD):  # readers of Hive are left with an old night
-        sys.exit(1)
+    if (problem := record.get("hive", {}).get("problem")) not in (None, HELD):
+        raise StoreError(f"Readers of Hive are left with an old night: {problem}")
 
 
 @commands.command()

@@ -42,7 +42,10 @@ def prepare(connection: sa.Connection, result: Table, chosen: SqlTable) -> Targe
         columns = [sa.Column(field.name, TYPES.get(field.type, sa.Text)) for field in result.schema]
         index = sa.Index(f"{name}_by_key", columns[0], mysql_length=64 if result.schema[0].type == "string" else None)
         sa.Table(name, sa.MetaData(), *columns, index, schema=schema or None, **MYSQL_OPTIONS).create(connection)
-    table = sa.Table(name, sa.MetaData(), schema=schema or None, autoload_with=connection, resolve_fks=False)
+    mended = [("column_reflect", _undouble_backticks)] * (dialect == "mysql")
+    table = sa.Table(
+        name, sa.MetaData(), schema=schema or None, autoload_with=connection, resolve_fks=False, listeners=mended
+    )
     if dialect == "mysql" and (engine := table.kwargs.get("mysql_engine", "a view")) not in ("InnoDB", "ROCKSDB"):
         raise InputError(f"{table.fullname} is {engine}, which has no transactions. Change it to InnoDB.")
 
@@ -69,6 +72,11 @@ def prepare(connection: sa.Connection, result: Table, chosen: SqlTable) -> Targe
     )
     text_keys = [c for c, source in sources.items() if source in keys and isinstance(table.c[c].type, sa.String)]
     return Target(table, dialect, sources, chosen.constants, now, text_keys)
+
+
+def _undouble_backticks(_inspector: Any, _table: Any, column: dict[str, Any]) -> None:
+    """SQLAlchemy leaves them as MySQL quotes them."""
+    column["name"] = column["name"].replace("``", "`")
 
 
 @contextlib.contextmanager
