@@ -177,10 +177,11 @@ def cluster():
     with Home() as home:
         port, options = free_port(), "-XX:TieredStopAtLevel=1 -Dspark.master.rest.enabled=false"
         variables = {"SPARK_HOME": str(SPARK_HOME), "SPARK_LOCAL_IP": HOST, "SPARK_DAEMON_JAVA_OPTS": options}
+        variables |= {"TZ": "Asia/Shanghai", "HOME": os.devnull, "PYTHONPATH": ""}
 
         def daemon(role, *arguments):
             command = SPARK_HOME / "bin/spark-class", f"org.apache.spark.deploy.{role.lower()}.{role}", "--host", HOST
-            return home.start(*command, "--webui-port", 0, *arguments, **variables, TZ="Asia/Shanghai", HOME=os.devnull)
+            return home.start(*command, "--webui-port", 0, *arguments, **variables)
 
         daemon("Master", "--port", port)
         home.wait_for(lambda: socket.create_connection((HOST, port)).close())

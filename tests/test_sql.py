@@ -39,8 +39,7 @@ class Database:
 
     def rows(self, name):
         with self.engine.connect() as connection:
-            columns = [sa.column(column["name"]) for column in sa.inspect(connection).get_columns(name)]
-            return sorted(map(tuple, connection.execute(sa.select(*columns).select_from(sa.table(name)))))
+            return sorted(map(tuple, connection.execute(sa.select(sa.text("*")).select_from(sa.table(name)))))
 
 
 @pytest.fixture(params=["sqlite", "postgres", "mariadb"])

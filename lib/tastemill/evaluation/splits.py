@@ -36,7 +36,7 @@ def choose(
     if given is not None and not is_validation:
         return Split(
             date or (_bounds(store)[1] if store.has_times else None),
-            F.lit(True),
+            None,
             given,
             "fitted on the log, judged on --test",
         )
@@ -62,9 +62,7 @@ def choose(
             f"the {length.days} days after it. Change --date or evaluate.test_days, or pass --test."
         )
     before = f"fitted on {store.rows(store.days_between(None, cut)):,} events up to {cut}"
-    return Split(
-        cut, F.lit(True), events(days), f"{before}, judged on {store.rows(days):,} from {days[0]} to {days[-1]}"
-    )
+    return Split(cut, None, events(days), f"{before}, judged on {store.rows(days):,} from {days[0]} to {days[-1]}")
 
 
 def _bounds(store: Manifest) -> tuple[dt.date, dt.date]:

@@ -31,7 +31,7 @@ JUDGED = [tables.CATEGORY_PREFERENCES, tables.ATTRIBUTE_PREFERENCES, tables.PRED
 
 class Split(NamedTuple):
     last_day: dt.date | None  # of the earlier part
-    is_earlier: Column  # of the events up to that day
+    is_earlier: Column | None  # if not all of the events up to that day
     later: DataFrame
     described: str
 
@@ -44,10 +44,11 @@ class Trial(Night):
             self.catalog["withdrawn"] = 0
 
     def events(self, days: list[str]) -> DataFrame:
-        return super().events(days).where(self.split.is_earlier)
+        return super().events(days).where(F.lit(True) if self.split.is_earlier is None else self.split.is_earlier)
 
-    def scan(self, days: list[str], columns: list[str], through: Step | None = None) -> parcels.Source:
-        return super().scan(days, columns, through or (lambda events: events))  # only Spark knows the split
+    def scan(self, days: list[str], names: list[str], through: Step | None = None) -> parcels.Source:
+        in_spark = None if self.split.is_earlier is None else (lambda events: events)
+        return super().scan(days, names, through or in_spark)
 
 
 def run(trial: Trial, with_items: bool, with_profiles: bool) -> dict[str, Any]:

@@ -27,6 +27,7 @@ class Gate:
         night, days = self._night, self._night.days()
         counted = {day: event_store.count_rows(night.out, day) for day in days}
         findings = {"stored rows": checks.stored_rows(counted, {day: night.store.days[day] for day in days})}
+        night.keeps_cache &= not findings["stored rows"]  # it would lack the rows even once they are restored
         if night.store.has_times and days:
             last_day = dt.date.fromisoformat(max(days if night.request.date else night.store.days))
             findings["staleness"] = checks.staleness(last_day, night.request.date or night.today, self._settings)

@@ -117,5 +117,6 @@ def _with_traits(tasks: int, _address: int, received: Iterator[pa.Table]) -> Ite
             continue
         for events in parcels.joined(0, (table.cast(EVENTS) for table in tables)):
             places = pc.index_in(events["item_id"], whole(known["item_id"]))
-            placed = events.set_column(1, "traits", known["traits"].take(places)).drop_null()
+            placed = events.drop_columns("item_id").append_column("traits", known["traits"].take(places))
+            placed = placed.drop_null()  # the anonymous, and items without a category
             yield from parcels.scatter(placed, bucket_of(placed["user_id"], tasks), tasks)

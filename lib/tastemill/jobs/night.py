@@ -93,22 +93,22 @@ class Night:
     def linked(self, events: DataFrame) -> DataFrame:
         return events if self.links is None else identity.linked(events, self.links)
 
-    def scan(self, days: list[str], columns: list[str], through: Step | None = None) -> parcels.Source:
+    def scan(self, days: list[str], names: list[str], through: Step | None = None) -> parcels.Source:
         """Those columns of the linked events, or their `age`. Only rows that need a join or `through` enter Spark."""
 
         def in_spark(events: DataFrame) -> DataFrame:
             events = self.linked(events) if needs_links else events
             aged = events.withColumn("age", F.datediff(F.lit(self.day), "day"))
-            return (through(aged) if through else aged).select(columns)
+            return (through(aged) if through else aged).select(names)
 
         def in_two_ways(make: parcels.Make) -> DataFrame:
             known = directly(lambda chunks: make(chunk.filter(chunk["user_id"].is_valid()) for chunk in chunks))
             return known.union(parcels.pack(in_spark(self.events(days).where("user_id IS NULL")), make))
 
-        needs_links = "user_id" in columns and self.links is not None
+        needs_links = "user_id" in names and self.links is not None
         if through:
             return in_spark(self.events(days))
-        directly = functools.partial(event_store.scan, self.spark, self.out, days, columns, self.day)
+        directly = functools.partial(event_store.scan, self.spark, self.out, days, names, self.day)
         return in_two_ways if needs_links else directly
 
     @property
