@@ -184,10 +184,11 @@ def cluster():
     with Home() as home:
         port, options = free_port(), "-XX:TieredStopAtLevel=1 -Dspark.master.rest.enabled=false"
         variables = {"SPARK_HOME": str(SPARK_HOME), "SPARK_LOCAL_IP": HOST, "SPARK_DAEMON_JAVA_OPTS": options}
+        variables |= {"TZ": "Asia/Shanghai", "HOME": os.devnull, "PYTHONPATH": ""}
 
         def daemon(role, *arguments):
             command = SPARK_HOME / "bin/spark-class", f"org.apache.spark.deploy.{role.lower()}.{role}", "--host", HOST
-            return home.start(*command, "--webui-port", 0, *arguments, **variables, TZ="Asia/Shanghai", HOME=os.devnull)
+            return home.start(*command, "--webui-port", 0, *arguments, **variables)
 
         daemon("Master", "--port", port)
         home.wait_for(lambda: socket.create_connection((HOST, port)).close())
@@ -200,7 +201,7 @@ def _jvm(home, folder, *options):
         classpath=f"{folder}/*", javaopts=[*options], cwd=home.folder, die_on_exit=True, return_proc=True
     )
     home.callback(kill, process)
-    return JavaGateway(gateway_parameters=GatewayParameters(port=port)).jvm
+    return JavaGateway(gateway_parameters=GatewayParameters(port=port, enable_memory_management=False)).jvm
 
 
 @contextlib.contextmanager
@@ -240,10 +241,11 @@ def metastore():
         service = hive.metastore.HiveMetaStore
         handler = service.newRetryingHMSHandler(service.HMSHandler("test", conf, False), conf)
         listening = thrift.transport.TServerSocket(jvm.java.net.InetSocketAddress(HOST, port))
-        arguments = thrift.server.TThreadPoolServer.Args(listening)
+        arguments = thrift.server.TThreadPoolServer.Args(listening).stopTimeoutVal(1)
+        arguments.transportFactory(hive.thrift.TUGIContainingTransport.Factory())
         server = thrift.server.TThreadPoolServer(arguments.processor(hive.metastore.TUGIBasedProcessor(handler)))
-        threading.Thread(target=server.serve, daemon=True).start()
-        home.callback(server.stop)
+        (serving := threading.Thread(target=server.serve, daemon=True)).start()
+        home.callback(lambda: [server.stop(), serving.join()])
         yield f"thrift://{HOST}:{port}"
 
 
