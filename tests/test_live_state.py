@@ -8,12 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import oracles
 import results
 import tastemill
-from tastemill.live import intent, updates
+from tastemill.live import intent, journal, updates
 from tastemill.live.exact import Exact
 from tastemill.live.index import Found, Index
 from tastemill.settings import MinHashSettings
@@ -123,6 +124,22 @@ def test_exact_scores_are_never_stale(redis_client):
     redis_client.delete(f"t:visitors:{item}")
     exact.score(redis_client, item, [other])
     assert redis_client.zscore(f"t:similar:{item}", other) is redis_client.zscore(f"t:similar:{other}", item) is None
+
+
+def test_a_new_pair_whose_older_item_is_in_the_same_batch(redis_client):
+    for visitors, items in (["user:v"], ["Y"]), (["user:w", "user:v"], ["Y", "X"]):
+        updates.add_to(Exact("t:"), redis_client, pa.table({"visitor": visitors, "item_id": items}), PERMUTED)
+    assert redis_client.zscore("t:similar:X", "Y") == 0.5
+
+
+def test_past_hours_of_the_journal_are_joined_and_lose_no_row(tmp_path):
+    for moment in 1, 2, 3, 3600 * 10**9:
+        (hour := tmp_path / journal.EVENTS / f"1970-01-01T0{int(moment > 3)}").mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"item_id": [str(moment)], f"column{moment}": [1]}), hour / f"{moment}-.parquet")
+    (tmp_path / journal.HOME).mkdir()
+    journal.compact(tmp_path)
+    assert pq.read_table(journal.after(tmp_path, 2)[0])["item_id"].to_pylist() == ["1", "2", "3"]
+    assert len(journal.after(tmp_path, 0)) == 2
 
 
 def test_intent_is_as_if_each_event_came_once():

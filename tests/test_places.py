@@ -35,6 +35,7 @@ SPELLINGS = {
         "Room 12, University of Texas, 110 Inner Campus Drive, Austin, TX 78705",
         "The University of Texas, Austin, Texas 78705-1234, USA",
     ],
+    ("company", "Seattle", "Fern Inc"): ["Fern Inc, 1 Pine St, Seattle, WA", "Fern Inc, Seattle, Washington 98101"],
     ("campus", "Oxford", "St John's College"): ["St John's College, Oxford OX1 3JP", "St. Johns College, Oxford, UK"],
     ("residential", "New York", "Maple Grove Apartments"): [
         "Maple Grove Apartments, 12 Elm St, New York, NY 10001",
@@ -44,6 +45,10 @@ SPELLINGS = {
 NO_PLACE = [
     "12 University Avenue, Palo Alto, CA 94301",
     "9 North College Road, Leeds",
+    "200 N College Ct, Austin, TX",
+    "杭州市文三路100号北大门",
+    "1 Elm St, Leeds, Tel:",
+    "555-010-0000 2 Elm St",
     "100 Main St, State College, PA 16801",
     "浙江省杭州市西湖区学院路77号",
     "杭州市文三路8号小区",
@@ -81,7 +86,7 @@ def test_spellings_of_one_place_merge_within_a_city():
 
 
 def test_columns_for_company_and_city():
-    rows = found(["4 Mill Road", "Elm Lofts"], company=["Brook & Co", "n/a"], city=["Leeds", "York"])
+    rows = found(["4 Mill Road", "Elm Lofts"], company=["Brook & Co", "c/o Someone"], city=["Leeds", "York"])
     assert [row[1:] for row in rows] == [("company", "Leeds", "Brook & Co"), ("residential", "York", "Elm Lofts")]
 
 
@@ -107,6 +112,7 @@ def test_the_job_stores_only_places_that_five_users_share(whole_site):
     site, campus = whole_site, SPELLINGS["campus", "杭州", "浙江大学"]
     orders = [(f"u{n}", f"o{n}", campus[n % 3]) for n in range(4)] + [("", "o4", campus[1]), ("u0", "o5", campus[0])]
     orders += [(f"u{n % 4}", f"p{n}", "杭州市滨江区阳光花园3幢") for n in range(9)]
+    orders += [(f"李四{n}", f"q{n}", campus[0]) for n in range(5)]
     text = as_csv(orders, "customer_id,order_id,shipping_address") + "u1,x,张三,13800000000,cut\n"
     log = site.file("log.csv", as_csv([(f"u{n}", f"o{n}", "A") for n in range(5)], "user_id,order_id,item_id"))
     options = "tags", "--events", log, "--addresses", site.file("addresses.csv", text)
@@ -117,8 +123,10 @@ def test_the_job_stores_only_places_that_five_users_share(whole_site):
     stored = [str(rows_of(folder)) for folder in site.out.rglob("*") if folder.is_dir()]
     stored += [file.read_text() for file in site.out.rglob("*.json")]
     assert "wrong field count" in str(stored)
-    assert not [word for word in ("张三", "138000", "余杭塘路", "阳光花园") if word in str(stored)]
+    assert not [word for word in ("张三", "李四", "138000", "余杭塘路", "阳光花园") if word in str(stored)]
     site.command("forget", "u1")
     site.run(*options)
     assert site.table("user_tags") == []
+    headless = site.file("headless.csv", "张三,13800000000,杭州市\n")
+    assert "张三" not in site.run("tags", "--addresses", headless, sets=["addresses.columns.address=x"], status=2)
     assert "张三" not in site.run("tags", "--addresses", site.file("bad.csv", text + "u2,张三\n" * 3), status=2)

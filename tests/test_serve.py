@@ -88,7 +88,7 @@ def test_quotas_rules_and_filters_hold_on_hits_too(opening, night):
 
 def test_scores_equal_the_documented_formula(opening, night):
     opened, events, users = night
-    shop, near, heat, ages = opening(), {}, Counter(), {}
+    shop, near, heat, ages = opening(date=opened.day), {}, Counter(), {}
     for item, other, _, score, _ in rows_of(opened.out / f"similar_items/dt={NIGHT}"):
         near.setdefault(item, {})[other] = score
     for row in events:

@@ -69,7 +69,7 @@ def test_item_scores_equal_the_oracles(vocabulary, titles, reviews):
             (text, 1)
             for text in ["ＴＥＮＴ", "Tent™", "⛺\ufe0ftent", "te\xadnt", "新款tent特价", "tent's", "Sleeping\xa0Bag"]
         ),
-        *((text, 0) for text in ["content", "tents", "tent\u0301", "sleeping. Bag", "帐，篷", "", None]),
+        *((text, 0) for text in ["content", "tents", "tent\u0301", "sleeping. Bag", "帐，篷", "帐 篷", "", None]),
         ("户外帐篷\0tent tent", 3),
     ],
 )

@@ -94,7 +94,7 @@ def commands() -> None:
 @click.option("--recalibrate", is_flag=True, help="Fit the profile model again tonight.")
 @_with_settings
 def run(settings: Settings, **request: Any) -> None:
-    """Store new events and run the named jobs, or every job that the inputs allow."""
+    """Store new events and run the named jobs; or all that the inputs allow, but recommend and vectors."""
     from tastemill import nightly
     from tastemill.warehouse.hive import HELD
 

@@ -51,12 +51,15 @@ def forget(out_path: str, users: Sequence[str], settings: Settings) -> tuple[dic
     out = session.locate(out_path, settings.spark_properties)
     if not (out / event_store.FOLDER).exists():
         raise InputError(f"There are no events in {out}.")
-    with commit.writing(out), journal.held(out), Progress().stage("forget"):
+    with journal.held(out), commit.writing(out), Progress().stage("forget"):
         spark = session.start(settings.spark_properties, out)
         store, change = event_store.load(out), Commit(out)
         forgotten = Forgotten(**store.forgotten)
         forgotten.add("user_id", users)
         events = event_store.read(spark, out, store, list(store.days))
+        if received := journal.after(out, 0):
+            dated = journal.read(spark, received).withColumn("day", F.date_from_unix_date("day")).drop("arrived")
+            events = events.unionByName(dated, allowMissingColumns=True)
         theirs = events.where(F.col("user_id").isin(list(users)))
         seen = theirs.agg(*(F.collect_set(name).alias(name) for name in OWN_COLUMNS)).collect()[0].asDict()
         if identity.can_link(store.columns):

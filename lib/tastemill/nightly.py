@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 from tastemill.engine import parcels, paths, session
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
-from tastemill.inputs import catalog, reader, sources
+from tastemill.inputs import catalog, reader, sources, texts
 from tastemill.inputs.ingest import ingest
 from tastemill.jobs import JOBS, UNASKED, exclusions, retention
 from tastemill.jobs.gate import Gate
@@ -35,7 +35,7 @@ def run(request: Request, settings: Settings) -> dict[str, Any]:
     metastore = hive.Metastore(out, settings.hive)
     start_spark = functools.partial(session.start, settings.spark_properties, out, metastore.configure)
     events, new_catalog = (locate_input(path, out, start_spark) for path in (request.events, request.catalog))
-    texts = _locate_texts(request, settings, out, start_spark)
+    given_texts = _locate_texts(request, settings, out, start_spark)
     if events is None and not (out / event_store.FOLDER).exists() and not (out / commit.JOURNAL).exists():
         raise InputError(f"There are no events in {out}. Pass --events PATH.")
 
@@ -51,7 +51,7 @@ def run(request: Request, settings: Settings) -> dict[str, Any]:
             record |= store_inputs(spark, out, store, events, new_catalog, request.replace_from, settings)
 
         night = Night(spark, out, store, request, settings)
-        night.texts = texts
+        night.texts = given_texts
         chosen, skipped = _choose(request.jobs, night)
         metastore.prepare(
             spark, [table for job in chosen for table in JOBS[job].tables] + [tables.ITEMS] * night.has_items
@@ -123,7 +123,10 @@ def _locate_texts(
         raise InputError("--reviews needs a tag file. Set tags.file.")
     if request.addresses:
         rules.load(settings.places.rules)
-    return {name: found for name, path in given.items() if (found := locate_input(path, out, spark))}
+    located = {name: found for name, path in given.items() if (found := locate_input(path, out, spark))}
+    for name, found in located.items():
+        texts.check(found, getattr(settings, name))
+    return located
 
 
 def is_short(events: reader.Input | None, store: event_store.Manifest) -> bool:

@@ -3,7 +3,7 @@
 import codecs
 import itertools
 import zoneinfo
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
@@ -59,6 +59,7 @@ class Section(BaseModel):
 
 
 class FileSettings(Section):
+    section: ClassVar[str]
     names: Names | None = Field(None, description="Column names for a file with no header.")
     encoding: str = Field("utf-8", description="Encoding of text files, such as `windows-1252`, `gbk` or `utf-16`.")
     max_rejected_share: float = Field(0.01, ge=0, le=1, description="Stop if a larger share of rows is rejected.")
@@ -74,6 +75,7 @@ class FileSettings(Section):
 
 
 class EventSettings(FileSettings):
+    section = "events"
     format: Literal["auto", "baskets"] = Field("auto", description="`baskets`: one basket a line.")
     columns: Keyed[EventColumn, str | None] = Field(
         {}, description="The header of an event column, as `user_id: CustomerID`. `null` leaves a column unread."
@@ -88,6 +90,7 @@ class EventSettings(FileSettings):
 
 
 class CatalogSettings(FileSettings):
+    section = "catalog"
     columns: Keyed[CatalogColumn, str | None] = Field(
         {}, description="The headers of `item_id`, `title` and `parent_id` (the product that a variant rolls up to)."
     )
@@ -111,12 +114,14 @@ class CatalogSettings(FileSettings):
 
 
 class ReviewSettings(FileSettings):
+    section = "reviews"
     columns: Keyed[Literal["item_id", "text", "user_id"], str | None] = Field(
         {}, description="The headers of `item_id`, `text` and `user_id`."
     )
 
 
 class AddressSettings(FileSettings):
+    section = "addresses"
     columns: Keyed[Literal["user_id", "order_id", "address", "address2", "company", "city"], str | None] = Field(
         {}, description="The headers of `user_id`, `order_id`, `address`, `address2`, `company` and `city`."
     )

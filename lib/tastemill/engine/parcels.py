@@ -98,7 +98,7 @@ def none(spark: SparkSession) -> DataFrame:
 def deliver(parcels: DataFrame, addresses: int) -> DataFrame:
     """Shuffle, giving each address from 0 a partition of its own."""
     keys = F.expr(f"array({', '.join(map(str, _partition_keys(addresses)))})")
-    shuffled = parcels.where(F.col("address") >= 0).repartition(addresses, keys[F.col("address")])
+    shuffled = addressed(parcels).repartition(addresses, keys[F.col("address")])
     return shuffled.sortWithinPartitions("address", "turn", "sender", "number", F.desc("pieces_left"))
 
 
@@ -123,6 +123,11 @@ def by_key(
                 yield Parcel(address, (label, table) if label else table, turn)
 
     return pack(rows, by_hash)
+
+
+def addressed(parcels: DataFrame) -> DataFrame:
+    """Without the reports and what is aside."""
+    return parcels.where(F.col("address") >= 0)
 
 
 def at(parcels: DataFrame, address: int) -> DataFrame:

@@ -3,7 +3,6 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from tastemill.engine.arrays import encode, hash_text, mask
@@ -18,14 +17,11 @@ def repurchase_gaps(results: Results) -> NDArray:
     store, parts = event_store.load(results.out), []
     days = store.days_between(None, results.day) if store.has_times else []
     share = EVENTS_SAMPLED / max(store.rows(days), 1)
-    for day in days:
-        for file in nights.data_files(results.out / event_store.FOLDER / f"day={day}"):
-            with file.open("rb") as stream:
-                events = pq.ParquetFile(stream).read(["user_id", "item_id", "action"])
-            if "user_id" in events.column_names:
-                bought = events.filter(pc.equal(events["action"], "purchase")).drop_null()
-                bought = bought.filter(hash_text(bought["user_id"]) < share * 2.0**64)
-                parts.append(bought.append_column("day", [np.full(len(bought), np.datetime64(day).astype(int))]))
+    for age, file in nights.event_files(results.out, results.day) if days else ():
+        if age >= 0 and "user_id" in (events := nights.read(file, ["user_id", "item_id", "action"])).column_names:
+            bought = events.filter(pc.equal(events["action"], "purchase")).drop_null()
+            bought = bought.filter(hash_text(bought["user_id"]) < share * 2.0**64)
+            parts.append(bought.append_column("day", [np.full(len(bought), -age)]))
     if not parts:
         return np.empty(0)
     bought = pa.concat_tables(parts)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from tastemill.engine import paths
 from tastemill.errors import InputError
@@ -69,8 +68,7 @@ class Results:
         if unknown := set(columns or ()) - set(schema.names):
             raise InputError(f"{table} has no column {min(unknown)!r}, but {', '.join(schema.names)}.")
         for file in nights.data_files(folder):
-            with file.open("rb") as stream:
-                rows = pq.ParquetFile(stream).read(columns)
+            rows = nights.read(file, columns)
             yield rows.cast(pa.schema(map(schema.field, rows.column_names)))
 
     def item(self, item_id: str) -> Found:

@@ -156,7 +156,8 @@ def tag_figures(job: dict[str, Any]) -> list[str]:
         "items": "{tagged_items:,} of {items:,} items with a text have a tag",
         "users": "{tags_per_user:.1f} tags per user; {untagged_share:.1%} of users have none, "
         "or {still_untagged_share:.1%} with inferred ones",
-        "places": "{places:,} places with enough users give {place_tags:,} tags",
+        "places": "{places:,} places with enough users give {place_tags:,} tags; "
+        "{unmatched:,} addresses with a place belong to no user of the events",
     }
     return [text.format(**job) for key, text in texts.items() if key in job]
 

@@ -159,5 +159,9 @@ def pick(header: Sequence[str], usual: Mapping[str, Iterable[str]], named: Mappi
     return picks
 
 
+def without_listing(message: str) -> str:
+    return re.sub(r"(?s) (?:Did you mean|The columns are) ['\"].*['\".]\.(?= Set|$)", "", message)
+
+
 def _listing(header: Sequence[str]) -> str:
     return ", ".join(repr(name[:40]) for name in header[:20]) + (", ..." if len(header) > 20 else "")

@@ -133,7 +133,8 @@ def inspect(file: File, settings: FileSettings, pick: Pick, copy_to: AnyPath) ->
         encoding = "utf-8" if recode else source.encoding
         return replace(source, uri=paths.literal_uri(copy_to), splits=is_text, encoding=encoding)
     except UnicodeError as error:
-        raise InputError(f"{file.path} is not {settings.encoding} text ({error}). Set the encoding.") from None
+        advice = f"set {settings.section}.encoding={error if type(error) is UnicodeError else 'ANOTHER'}"
+        raise InputError(f"{file.path} is not {settings.encoding} text: {advice}.") from None
     except (OSError, EOFError, zlib.error, csv.Error, pa.ArrowException) as error:
         raise InputError(f"Cannot read {file.path}: {error}") from None
 
@@ -165,7 +166,7 @@ def _inspect(file: File, settings: FileSettings, pick: Pick) -> tuple[Source | N
         )
     text = codecs.getincrementaldecoder(settings.encoding)("replace").decode(head).removeprefix("\ufeff")
     if "\0" in text[:20]:
-        raise UnicodeError("it may be UTF-16: try --set events.encoding=utf-16, or catalog.encoding")
+        raise UnicodeError("utf-16")
     if not text.strip():
         return None, is_gzip
     lines, source = re.split(r"\r\n|\r|\n", text), replace(source, encoding=settings.encoding)
@@ -244,7 +245,7 @@ def _delimited(source: Source, lines: list[str], names: list[str] | None, pick: 
             break
     likeliest = max(splits, key=lambda split: sum(map(bool, split.header)))
     if not readable and "\ufffd" in "".join(likeliest.header):
-        raise UnicodeError("try --set events.encoding=windows-1252 or gbk, or catalog.encoding")
+        raise UnicodeError("windows-1252, or gbk")
     return max(readable, key=_named) if readable else likeliest.picked(pick)
 
 

@@ -23,6 +23,7 @@ class Reason(enum.Enum):
     NO_MATCH = "no match for events.item_pattern", None
     CLOSED_DAY = "a closed or expired day", None
     FORGOTTEN = "a forgotten user", None
+    OF_NO_ITEM = "no item", None
     NO_TEXT = "no text", None
     BAD_BYTES = "bytes that do not fit the encoding", "Set {section}.encoding, for example to windows-1252 or gbk."
     OPEN_QUOTE = "a quote that is never closed", 'Write a quote inside a quoted field as "".'

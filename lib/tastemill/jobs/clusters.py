@@ -46,6 +46,7 @@ def run(night: Night) -> dict[str, Any]:
         "events": gathered.events,
         "clusters": night.figures[ITEM_CLUSTERS.name]["ids"],
         "minhash": minhash.described(hashing),
+        "store": night.events_version,
         "threshold": settings.threshold,
         "chance_at_threshold": bands.chance(settings.threshold),
         **figures,

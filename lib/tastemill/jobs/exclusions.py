@@ -2,7 +2,7 @@
 
 import functools
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from tastemill.engine import parcels
@@ -12,6 +12,11 @@ from tastemill.warehouse import nights, tables
 from tastemill.warehouse.tables import EXCLUDED_VISITORS
 
 LEAVING_OUT = [tables.SIMILAR_ITEMS, tables.ITEM_CLUSTERS, tables.BASKET_RULES]
+
+
+def left_out_of(table_names: list[str]) -> Column:
+    """A reason ends with the table's name."""
+    return F.substring_index("reason", " ", -1).isin(table_names)
 
 
 def write(night: Night) -> None:
@@ -24,8 +29,7 @@ def write(night: Night) -> None:
     if earlier and untouched:  # those tables stay as they were, and so do their rows here
         folder = night.out / nights.partition(EXCLUDED_VISITORS, earlier)
         if any(map(nights.row_count, nights.data_files(folder))):
-            is_theirs = F.substring_index("reason", " ", -1).isin(untouched)
-            sent.append(parcels.of(night.read(folder, EXCLUDED_VISITORS.ddl).where(is_theirs)))
+            sent.append(parcels.of(night.read(folder, EXCLUDED_VISITORS.ddl).where(left_out_of(untouched))))
     if sent:
         night.write(EXCLUDED_VISITORS, parcels.Rows(functools.reduce(DataFrame.union, sent)))
     else:

@@ -73,6 +73,12 @@ class Night:
         """The stored days up to the night's own."""
         return self.store.days_between(self.day - dt.timedelta(window_days - 1) if window_days else None, self.day)
 
+    @property
+    def events_version(self) -> str:
+        """Changes whenever the events of those days do."""
+        files = (file for age, file in nights.event_files(self.out, self.day) if age >= 0)
+        return digest([f"{file.parent.name}/{file.name}" for file in files])
+
     def events(self, days: list[str]) -> DataFrame:
         return event_store.read(self.spark, self.out, self.store, days)
 

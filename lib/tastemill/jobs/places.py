@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from tastemill.engine import parcels
 from tastemill.engine.parcels import Parcel
 from tastemill.engine.sizing import task_count
+from tastemill.errors import InputError
 from tastemill.jobs.night import Night
 from tastemill.tags import places, rules
 
@@ -23,10 +24,10 @@ def tagged(night: Night) -> tuple[DataFrame, dict[str, Any]]:
     min_users = night.settings.places.min_users
     derive = functools.partial(_placed, rules.load(night.settings.places.rules))
     orders, counts = night.read_texts("addresses", derive, SCHEMA)
-    if {"user_id", "order_id"} <= set(night.store.columns):
-        buyers = night.linked(night.events(night.days())).select("order_id", "user_id").dropna().distinct()
-        unowned = orders.where(F.col("user_id").isNull()).drop("user_id").join(buyers, "order_id", "inner")
-        orders = orders.unionByName(unowned)
+    night.cleanup.callback((orders := _with_users(night, orders).persist()).unpersist)
+    placed, matched = orders.agg(F.count("*"), F.count("user_id")).collect()[0]
+    if placed and not matched:
+        raise InputError("No address has a user id or an order id that the events have. Check addresses.columns.")
 
     def merged(_task: int, tables: Iterator[pa.Table]) -> Iterator[Parcel]:
         yield Parcel(0, rows := places.rows(pa.concat_tables(tables), min_users))
@@ -36,7 +37,16 @@ def tagged(night: Night) -> tuple[DataFrame, dict[str, Any]]:
     by_place = parcels.deliver(parcels.by_key(orders.dropna(subset="user_id"), "key", tasks), tasks)
     kept, reports = night.keep(parcels.relay(by_place, merged))
     figures = {"places": sum(count for count, _ in reports), "place_tags": sum(count for _, count in reports)}
-    return parcels.at(kept, 0), figures | {"addresses": counts}
+    return parcels.at(kept, 0), figures | {"addresses": counts, "unmatched": placed - matched}
+
+
+def _with_users(night: Night, orders: DataFrame) -> DataFrame:
+    """Only ids that the events have are taken, since an export's `Customer` may well be a name."""
+    events = night.linked(night.events(night.days())).dropna(subset="user_id")
+    known = events.select("user_id", F.col("user_id").alias("named")).distinct()
+    buyers = events.groupBy("order_id").agg(F.min("user_id").alias("buyer"))
+    both = orders.join(known, "user_id", "left").join(buyers, "order_id", "left")
+    return both.withColumn("user_id", F.coalesce("named", "buyer")).select(orders.columns)
 
 
 def _placed(known: rules.Rules, columns: dict[str, pa.Array]) -> pa.Table:

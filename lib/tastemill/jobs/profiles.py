@@ -86,7 +86,7 @@ def _score(night: Night, tonight: Tonight, stored: Calibration | None) -> dict[s
     shared = night.spark.sparkContext.broadcast((sums.model, used.priors))
     night.cleanup.callback(shared.destroy)
     score = functools.partial(plan.scored, scoring, shared, increment.makes_cache)
-    states = night.write_together(SCORED, decayed.kept.where("address >= 0"), score)
+    states = night.write_together(SCORED, parcels.addressed(decayed.kept), score)
     night.write(tables.CATEGORY_POPULARITY, sums.popularity)
     if increment.makes_cache:
         increment.save_cache(states)

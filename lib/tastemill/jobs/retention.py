@@ -4,6 +4,7 @@ import datetime as dt
 from pathlib import Path
 
 from tastemill.engine import paths
+from tastemill.engine.session import LOGS
 from tastemill.jobs.night import Night
 from tastemill.warehouse import nights, tables
 
@@ -23,6 +24,6 @@ def drop_results(night: Night) -> None:
                 night.change.drop(nights.partition(table, day))
     if keep and isinstance(night.out, Path):
         first_log = f"spark-{dt.datetime.now(dt.UTC) - dt.timedelta(keep):%Y%m%d}"
-        for log in paths.children(night.out / "logs"):
+        for log in paths.children(night.out / LOGS):
             if "spark-" < log.name < first_log:
-                night.change.drop(f"logs/{log.name}")
+                night.change.drop(f"{LOGS}/{log.name}")

@@ -72,7 +72,7 @@ def _tag_items(night: Night, vocabulary: keywords.Vocabulary) -> dict[str, Any]:
         sent.append(parcels.by_key(titles, "item_id", tasks, in_titles))
     kept, reports = night.keep(parcels.relay(parcels.deliver(functools.reduce(DataFrame.union, sent), tasks), summed))
     figures["items"] = sum(count for _, count in reports)
-    rarity = items.rarities(sum(counts for counts, _ in reports), figures["items"])
+    rarity = items.rarities(np.sum([counts for counts, _ in reports], axis=0), figures["items"])
     night.write(
         ITEM_TAGS, Rows(parcels.at(kept, 0), lambda _, found: (items.rows(vocabulary, f, rarity) for f in found))
     )

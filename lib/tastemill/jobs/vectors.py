@@ -22,7 +22,7 @@ def run(night: Night) -> dict[str, Any]:
     item_ids = counts.select("item_id").distinct().repartition(1).sortWithinPartitions("item_id")
     numbers = night.saved("numbers", item_ids.withColumn("item", F.monotonically_increasing_id().cast("int")))
     ratings = counts.join(numbers, "item_id", "inner").withColumn("rating", F.log1p("count"))
-    options = {"numUserBlocks": cores, "numItemBlocks": cores, "implicitPrefs": True, "alpha": 20, "seed": 1}
+    options: Any = {"numUserBlocks": cores, "numItemBlocks": cores, "implicitPrefs": True, "alpha": 20, "seed": 1}
     model = ALS(rank=settings.dimensions, maxIter=settings.iterations, **options).fit(ratings)
     vectors = numbers.join(model.itemFactors.toDF("item", "vector"), "item", "inner").select(ITEM_VECTORS.names)
     night.write(

@@ -31,7 +31,7 @@ def spread(
     """The `most` members with the highest Σ weight · value, over the first `each` of every key's list."""
     bound = 0
     for key in keys:
-        bound += min(each, np.int64(starts[key + ONE] - starts[key]))
+        bound += min(each, int(np.int64(starts[key + ONE] - starts[key])))
     table, found, sums, count = _table(bound), np.empty(bound, np.uint32), np.zeros(bound), 0
     places = np.empty(len(table), np.int64)
     for number, key in enumerate(keys):

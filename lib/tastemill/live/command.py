@@ -49,12 +49,15 @@ def stream(source: str, out_path: str, once: bool, settings: Settings) -> None:
 
 def _follow(query: Any, taking: intake.Intake, keeper: Keeper, settings: Settings) -> None:
     """While a store is down, the journal goes on taking events."""
+    letters_told = 0
     while True:
         is_last = not query.isActive
         taking.has_news.clear()
         try:
-            if figures := keeper.catch_up():
-                _tell(figures, taking, query, settings)
+            figures, letters = keeper.catch_up(), taking.counts[journal.DEAD_LETTERS]
+            if figures or letters > letters_told:
+                _tell(figures or {"events": 0, "seconds": 0, "lag_seconds": None}, taking, query, settings)
+                letters_told = letters
         except StoreError as error:
             if is_last:
                 raise
@@ -71,7 +74,7 @@ def _tell(figures: dict[str, Any], taking: intake.Intake, query: Any, settings: 
     behind = (query.lastProgress or {"sources": [{}]})["sources"][0].get("metrics", {}).get("maxOffsetsBehindLatest")
     status = figures | {
         "at": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
-        "events_per_second": figures["events"] / figures["seconds"],
+        "events_per_second": figures["events"] / (figures["seconds"] or 1),
         "messages_behind": behind and int(behind),
         "dead_letters": taking.counts[journal.DEAD_LETTERS],
     }

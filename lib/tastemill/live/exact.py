@@ -24,15 +24,15 @@ class Exact(NamedTuple):
 
         Each writer adds before it looks for pairs, so the last to change either item of a pair also scores it.
         """
-        pipeline, scored = client.pipeline(transaction=False), set()
-        for name, members in ("visitors", visitors), ("items", items):
+        pipeline, scored = client.pipeline(transaction=False), dict[bytes, set[bytes]]()
+        for kind, members in ("visitors", visitors), ("items", items):
             for key, own in members.items():
-                pipeline.sadd(f"{self.prefix}{name}:{key}", *own)
+                pipeline.sadd(f"{self.prefix}{kind}:{key}", *own)
         pipeline.execute()
         for item, own in visitors.items():
             pipeline.zrange(f"{self.prefix}similar:{item}", 0, -1).sunion([f"{self.prefix}items:{v}" for v in own])
-            scored.add(item.encode())
-            self.score(client, item, [*set().union(*pipeline.execute()) - scored])
+            scored[name := item.encode()] = set().union(*pipeline.execute()) - {item.encode()}
+            self.score(client, item, [other for other in scored[name] if name not in scored.get(other, ())])
 
     def score(self, client: Any, item: str, others: Sequence[str | bytes]) -> None:
         script = client.register_script(SCORE)

@@ -9,7 +9,6 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,13 +27,13 @@ from tastemill.inputs.sources import Pick, Source
 from tastemill.inputs.tally import Chunk, Reason, Tally
 from tastemill.live import journal
 from tastemill.settings import EventSettings, Settings
-from tastemill.warehouse import event_store
+from tastemill.warehouse import commit, event_store
 from tastemill.warehouse.nights import digest
 
 KAFKA = re.compile(r"kafka://((?:[\w.-]+:\d+,?)+)/([\w.,-]+)")
 LETTERS = ["file", "text", "reason"]
 FILES_PER_BATCH, MESSAGES_PER_BATCH = 1000, 1_000_000
-QUIET_SECONDS = 1  # since a file last changed
+QUIET_SECONDS, MAX_WRITING_SECONDS = 1, 60
 
 
 def spark_options(source: str, out: AnyPath, settings: Settings) -> dict[str, str]:
@@ -65,14 +64,17 @@ class Intake:
         if kafka := KAFKA.fullmatch(self._source):
             options = {f"kafka.{key}": value for key, value in self._settings.kafka.items()}
             options |= {"kafka.bootstrap.servers": kafka[1], "subscribe": kafka[2], "startingOffsets": "earliest"}
+            options["failOnDataLoss"] = "false"  # messages that Kafka has dropped come with the next night
             reading = self._spark.readStream.format("kafka").options(**options, maxOffsetsPerTrigger=MESSAGES_PER_BATCH)
-            rows, name, read = reading.load().select("value"), self._source, self._messages
+            rows, name, read = reading.load().select("value"), self._source, self._take_messages
         else:
             folder = paths.locate(self._source, lambda: self._spark)
-            reading = self._spark.readStream.format("binaryFile").schema("path string")
+            reading = (
+                self._spark.readStream.format("binaryFile").schema("path string").option("ignoreMissingFiles", True)
+            )
             reading = reading.options(recursiveFileLookup=True, maxFileAge="36500d", maxFilesPerTrigger=FILES_PER_BATCH)
-            rows, name, read = reading.load(paths.literal_uri(folder)), str(folder), self._files
-        writing = rows.writeStream.foreachBatch(lambda batch, _: self._take(functools.partial(read, batch)))
+            rows, name, read = reading.load(paths.literal_uri(folder)), str(folder), self._take_files
+        writing = rows.writeStream.foreachBatch(read)
         writing = writing.option("checkpointLocation", paths.uri(self._out / journal.HOME / f"source-{digest(name)}"))
         every = f"{round(1000 * self._settings.stream.interval_seconds)} milliseconds"
         return (writing.trigger(availableNow=True) if once else writing.trigger(processingTime=every)).start()
@@ -80,7 +82,8 @@ class Intake:
     def _take(self, read: Callable[[Pick, chunks.Convert, EventSettings, AnyPath], Iterator[DataFrame]]) -> None:
         """Under the journal's lock, so that nobody is forgotten between our reading that list and our writing."""
         with journal.held(self._out):
-            store, scratch = event_store.load(self._out), self._out / journal.SCRATCH / uuid.uuid4().hex
+            store = commit.between(self._out, lambda: event_store.load(self._out))
+            scratch = self._out / journal.SCRATCH / uuid.uuid4().hex
             keys = {key.removeprefix("events."): value for key, value in store.reading.items() if "events." in key}
             settings = EventSettings(**keys)
             rules = ingest.rules(store, settings, store.reading["timezone"])._replace(first_open_day=events.NO_DAY)
@@ -96,28 +99,39 @@ class Intake:
             paths.remove(scratch)
         self.has_news.set()
 
+    def _take_files(self, batch: DataFrame, _number: int) -> None:
+        """The wait for files that are being written is outside the journal's lock."""
+        named = [paths.locate(row.path, lambda: self._spark) for row in batch.collect()]
+        found = [path for path in named if not sources.NOT_DATA.fullmatch(path.name)]
+        before, files, deadline = None, self._listed(found), time.monotonic() + MAX_WRITING_SECONDS
+        while files != before and time.monotonic() < deadline:
+            time.sleep(QUIET_SECONDS)
+            before, files = files, self._listed(found)
+        self._take(functools.partial(self._files, files))
+
+    def _listed(self, found: list[AnyPath]) -> list[sources.File]:
+        return [file for path in found if path.exists() for file in sources.list_files(path, self._out)]
+
     def _files(
-        self, batch: DataFrame, pick: Pick, convert: chunks.Convert, settings: EventSettings, scratch: AnyPath
+        self, files: list[sources.File], pick: Pick, convert: chunks.Convert, settings: EventSettings, scratch: AnyPath
     ) -> Iterator[DataFrame]:
-        """If a group of files cannot be read, each is tried alone. One that still cannot is a dead letter."""
-        found = (paths.locate(unquote(row.path), lambda: self._spark) for row in batch.collect())
-        waiting = [[path for path in found if not sources.NOT_DATA.fullmatch(path.name)]]
-        while waiting:
-            group = waiting.pop()
-            files = _at_rest(group, self._out)
-            try:
-                with sources.unchanged(files):
-                    known = reader.sources_of(self._spark, files, settings, pick, scratch / uuid.uuid4().hex)
-                    kept = reader.read(self._spark, known, pick, convert)[0]
-            except InputError as error:
-                if len(files) > 1 or files != _at_rest(group, self._out):
-                    waiting += [[file.path] for file in files]
-                else:
-                    letter = pa.table([[str(group[0])], [""], [str(error)]], names=LETTERS)
-                    yield parcels.pack(self._spark.range(1), lambda _, rows=letter: [Parcel(parcels.ASIDE, rows)])
-            else:
-                yield kept
-                kept.unpersist()
+        """Files that cannot be read together are halved. One that cannot be read alone is a dead letter."""
+        try:
+            with sources.unchanged(files):
+                known = reader.sources_of(self._spark, files, settings, pick, scratch / uuid.uuid4().hex)
+                kept = reader.read(self._spark, known, pick, convert)[0]
+        except InputError as error:
+            if len(files) == 1:
+                letter = pa.table([[str(files[0].path)], [""], [columns.without_listing(str(error))]], names=LETTERS)
+                yield parcels.pack(self._spark.range(1), lambda _: [Parcel(parcels.ASIDE, letter)])
+            for half in (files[::2], files[1::2]) if len(files) > 1 else ():
+                yield from self._files(half, pick, convert, settings, scratch)
+        else:
+            yield kept
+            kept.unpersist()
+
+    def _take_messages(self, batch: DataFrame, _number: int) -> None:
+        self._take(functools.partial(self._messages, batch))
 
     def _messages(
         self, batch: DataFrame, pick: Pick, convert: chunks.Convert, settings: EventSettings, _scratch: AnyPath
@@ -135,19 +149,6 @@ def _answers(broker: str) -> bool:
     except (OSError, ValueError, OverflowError):
         return False
     return True
-
-
-def _at_rest(group: list[AnyPath], out: AnyPath) -> list[sources.File]:
-    """Those that are still there, once none is being written."""
-
-    def listed() -> list[sources.File]:
-        return [file for path in group if path.exists() for file in sources.list_files(path, out)]
-
-    before, files = None, listed()
-    while files != before:
-        time.sleep(QUIET_SECONDS)
-        before, files = files, listed()
-    return files
 
 
 def _pick(settings: EventSettings, needed: set[str], header: Sequence[str]) -> dict[str, str]:

@@ -6,14 +6,22 @@ Dead letters lie in the same way under OUT/dead_letters. A file's name begins wi
 import contextlib
 import datetime as dt
 import time
+import uuid
 from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame, SparkSession
 
 from tastemill.engine import paths
 from tastemill.engine.paths import AnyPath
-from tastemill.warehouse import nights
+from tastemill.inputs.columns import EVENT_COLUMNS
+from tastemill.warehouse import event_store, nights
 
 EVENTS, DEAD_LETTERS, HOME = "live_events", "dead_letters", "live"
-SCRATCH = f"{HOME}/scratch"
+SCRATCH, COMPACTED = f"{HOME}/scratch", "_compacted"
+BYTES_PER_FILE = 8 << 20
 
 
 @contextlib.contextmanager
@@ -40,6 +48,31 @@ def add(out: AnyPath, folder: str, written: list[AnyPath]) -> None:
 def after(out: AnyPath, moment: int) -> list[AnyPath]:
     hours = (hour for hour in paths.children(out / EVENTS) if hour.name >= _hour(moment))
     return [file for hour in hours for file in nights.data_files(hour) if stamp(file) > moment]
+
+
+def read(spark: SparkSession, files: list[AnyPath]) -> DataFrame:
+    schema = f"{event_store.ddl(EVENT_COLUMNS)}, day int, arrived long"
+    return spark.read.schema(schema).parquet(*map(paths.literal_uri, files))
+
+
+def compact(out: AnyPath) -> None:
+    """Join the small files of past hours. One takes the name of its last part, and dying half-way only repeats rows."""
+    for hour in paths.children(out / EVENTS)[:-1]:
+        if not (hour / COMPACTED).exists():
+            files = nights.data_files(hour)
+            groups = np.cumsum([paths.size_and_version(file)[0] for file in files]) // BYTES_PER_FILE
+            for group in np.flatnonzero(np.bincount(groups.astype(int)) > 1):
+                _join([files[at] for at in np.flatnonzero(groups == group)], hour)
+            (hour / COMPACTED).open("wb").close()
+
+
+def _join(files: list[AnyPath], hour: AnyPath) -> None:
+    tables = [nights.read(file) for file in files]
+    with (written := hour.parent.parent / HOME / "_joined").open("wb") as stream:
+        pq.write_table(pa.concat_tables(tables, promote_options="default"), stream)
+    paths.move(written, hour / f"{stamp(files[-1])}-{uuid.uuid4().hex[:6]}.parquet")
+    for file in files:
+        paths.remove(file)
 
 
 def stamp(file: AnyPath) -> int:

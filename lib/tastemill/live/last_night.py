@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from tastemill.engine import parquet, paths
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
-from tastemill.jobs import visits
+from tastemill.jobs import exclusions, visits
 from tastemill.jobs.night import Night, Request
 from tastemill.live import journal
 from tastemill.settings import MinHashSettings, Settings
@@ -38,10 +38,18 @@ class LastNight(Night):
         self._folder = out / journal.SCRATCH / uuid.uuid4().hex
         theirs = Settings(**{name: self.record["settings"][name] for name in OF_THE_NIGHT})
         settings = settings.model_copy(update={name: getattr(theirs, name) for name in OF_THE_NIGHT})
-        super().__init__(spark, out, event_store.load(out), Request("", date=day), settings)
+        super().__init__(
+            spark, out, commit.between(out, lambda: event_store.load(out)), Request("", date=day), settings
+        )
+        self._folder.mkdir(parents=True, exist_ok=True)
         self.cleanup.callback(paths.remove, self._folder)
         if lack := visits.lacks(self):
             raise InputError(f"The stored events lack {lack}.")
+
+    @property
+    def is_whole(self) -> bool:
+        """`forget` removes its copies."""
+        return self._folder.exists()
 
     def scratch(self, name: str) -> AnyPath:
         return self._folder / f"{name}-{uuid.uuid4().hex[:6]}"
@@ -57,7 +65,7 @@ class LastNight(Night):
     def excluded(self) -> pa.Array:
         """Crawlers and heavy buyers, as `kind:id`."""
         rows = self.read(self.out / nights.partition(EXCLUDED_VISITORS, self.day), EXCLUDED_VISITORS.ddl)
-        rows = rows.where(F.substring_index("reason", " ", -1).isin(SIMILAR_ITEMS.name, ITEM_CLUSTERS.name))
+        rows = rows.where(exclusions.left_out_of([SIMILAR_ITEMS.name, ITEM_CLUSTERS.name]))
         return pa.array([row[0] for row in rows.select(F.concat_ws(":", "kind", "id")).collect()], pa.string())
 
     @property
@@ -72,9 +80,10 @@ class LastNight(Night):
         return dt.datetime.fromisoformat(self.record["started"])
 
     def signatures(self) -> list[AnyPath]:
-        """The night's own files; or if it has none, as after `forget`, what the `clusters` job would have written."""
+        """The night's own files; or if they are gone or out of date, what the `clusters` job would have written."""
         files = nights.data_files(self.out / nights.partition(ITEM_SIGNATURES, self.day))
-        if files and self.record["jobs"]["clusters"]["minhash"] == minhash.described(self.hashing):
+        job = self.record["jobs"].get("clusters", {})
+        if files and (job["minhash"], job["store"]) == (minhash.described(self.hashing), self.events_version):
             return files
         self.cleanup.callback((sketched := lsh.sketch(visits.by_visitor(self, None), self.hashing)).unpersist)
         return [file.path for file in parquet.write(lsh.signatures(sketched), self.scratch("signatures"))]

@@ -6,13 +6,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import happybase
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from thriftpy2.thrift import TException
 
 from tastemill.engine import parcels, parquet
 from tastemill.engine.arrays import count_to, encode, whole
@@ -24,14 +22,12 @@ from tastemill.inputs import columns
 from tastemill.jobs import visits
 from tastemill.kernels import lists
 from tastemill.kernels.minhash import lower
-from tastemill.live import intent
+from tastemill.live import hbase_copy, intent
 from tastemill.live.exact import Exact
 from tastemill.live.index import KEYS_PER_COMMAND, Index
 from tastemill.live.last_night import LastNight
 from tastemill.live.reader import INTENT, Generation
-from tastemill.publish.keys import PLAIN_FAMILY
 from tastemill.publish.redis_client import Server, connected
-from tastemill.settings import Settings
 from tastemill.similarity import lsh, minhash, plan
 from tastemill.warehouse import calibrations, nights
 
@@ -118,7 +114,8 @@ def add_to(similarity: Index | Exact, client: Any, rows: pa.Table, permuted: np.
         similarity.lower(client, item_ids.to_pylist(), values)
 
 
-def add_intent(night: LastNight, server: Server, generation: Generation, events: DataFrame, rows: int) -> None:
+def add_intent(night: LastNight, server: Server, generation: Generation, events: DataFrame, rows: int) -> list[str]:
+    """Returns what went wrong with HBase."""
     settings, calibration = night.settings, calibrations.newest(night.out, night.day)
     weights = intent.USUAL_WEIGHTS | (calibration.action_weights if calibration else {})
     weights |= dict(settings.profiles.action_weights.items())
@@ -129,6 +126,7 @@ def add_intent(night: LastNight, server: Server, generation: Generation, events:
 
     def merge(_task: int, received: Iterator[pa.Table]) -> list[Parcel]:
         new, prefix = pa.concat_tables(received), settings.redis.live_prefix + INTENT
+        problems: list[Parcel] = []
         parts = len(new) // USERS_PER_MERGE + 1
         with connected(*server) as client:
             neighbours = functools.partial(generation.neighbours, client)
@@ -137,8 +135,12 @@ def add_intent(night: LastNight, server: Server, generation: Generation, events:
                 users, expiries, texts = values.to_pydict().values()
                 keys = (prefix + user for user in users)
                 client.eval(SET_WITH_EXPIRY, 0, *itertools.chain(*zip(keys, expiries, texts, strict=True)))
-                in_hbase(settings, dict(zip(users, texts, strict=True)))
-        return []
+                try:
+                    if settings.hbase.thrift and not problems:
+                        hbase_copy.put(settings, zip(users, texts, strict=True))
+                except StoreError as error:
+                    problems.append(Parcel(parcels.REPORT, str(error)))
+        return problems
 
     # An event is told by what the log said, so that a new link or catalog does not make it a second one.
     identity = F.hex(
@@ -154,22 +156,4 @@ def add_intent(night: LastNight, server: Server, generation: Generation, events:
         F.try_element_at(F.try_element_at("attributes", F.lit(brand)), F.lit(1)).alias("brand"),
     )
     tasks = task_count(night.spark, 10 * rows, settings.engine)
-    parcels.reports(parcels.relay(parcels.deliver(parcels.by_key(described, "user_id", tasks), tasks), merge))
-
-
-def in_hbase(settings: Settings, values: dict[str, str | None]) -> None:
-    """Put each user's intent, or delete it for None. The table is made if it is missing."""
-    if not settings.hbase.thrift:
-        return
-    (host, _, port), name = settings.hbase.thrift.partition(":"), f"{settings.hbase.namespace}:intent"
-    try:
-        connection = happybase.Connection(host, int(port), timeout=60_000)
-        if not values and name.removeprefix("default:").encode() not in connection.tables():
-            family = {"max_versions": 1, "time_to_live": round(3600 * settings.stream.expiry_hours)}
-            connection.create_table(name, {PLAIN_FAMILY: family})
-        with connection.table(name).batch() as batch:
-            for user, value in values.items():
-                batch.put(user, {f"{PLAIN_FAMILY}:json": value}) if value else batch.delete(user)
-        connection.close()
-    except (OSError, TException) as error:
-        raise StoreError(f"HBase at {settings.hbase.thrift}, table {name}: {str(error)[:300]}") from None
+    return parcels.reports(parcels.relay(parcels.deliver(parcels.by_key(described, "user_id", tasks), tasks), merge))

@@ -65,7 +65,7 @@ def decay(sent: DataFrame, half_life_days: float, is_fitting: bool) -> Decayed:
 def sum_up(decayed: Decayed, scoring: Scoring, reference: str | None, scale: float, settings: ProfileSettings) -> Sums:
     """Priors are fitted only if a `reference` action is given. `scale` lifts a long-idle log's weights for summing."""
     predicted = decayed.leaves[: settings.max_predicted_categories]
-    state_parcels = decayed.kept.where("address >= 0") if reference else parcels.at(decayed.kept, CATEGORY_STATE)
+    state_parcels = parcels.addressed(decayed.kept) if reference else parcels.at(decayed.kept, CATEGORY_STATE)
     partials = parcels.relay(state_parcels, functools.partial(_partials, scoring, predicted, reference, scale))
     merge = functools.partial(_merge, scoring, predicted, settings.prediction_ridge)
     reports = parcels.reports(parcels.relay(parcels.deliver(partials, 1), merge))

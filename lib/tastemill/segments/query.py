@@ -112,7 +112,9 @@ def _condition(node: ast.expr) -> Condition:
     match node:
         case ast.Call(ast.Name(name), arguments, []) if subject := SUBJECTS.get(name):
             values = [getattr(argument, "value", None) for argument in arguments]
-            if subject.needed <= len(values) <= len(subject.columns) and all(isinstance(v, str) for v in values):
+            if subject.needed <= len(values) <= len(subject.columns) and all(
+                isinstance(v, str) and v.strip() for v in values
+            ):
                 return Condition(name, tuple(str(value).strip().encode().decode() for value in values))
     raise InputError(
         f"In the query, {ast.unparse(node)[:80]} is not a condition. Use {', '.join(SUBJECTS)}, "

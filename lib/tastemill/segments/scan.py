@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
@@ -16,6 +15,7 @@ from tastemill.publish import edition
 from tastemill.publish.edition import Edition
 from tastemill.segments import query
 from tastemill.segments.query import SUBJECTS, Condition, Query
+from tastemill.warehouse import nights
 
 TABLES = list(dict.fromkeys(subject.table for subject in SUBJECTS.values()))
 JOIN = {"and": lambda parts: np.all(parts, 0), "or": lambda parts: np.any(parts, 0), "not": lambda parts: ~parts[0]}
@@ -56,8 +56,7 @@ def users(available: list[Edition], asked: Query) -> tuple[pa.Array, list[Condit
 
 
 def _matching(each: Edition, own: list[Condition], with_all: bool, file: AnyPath) -> dict[Condition | None, pa.Array]:
-    with file.open("rb") as stream:
-        online = each.online(pq.ParquetFile(stream).read(columns(each) if own else ["user_id", *each.least]))
+    online = each.online(nights.read(file, columns(each) if own else ["user_id", *each.least]))
     found: dict[Condition | None, pa.Array] = {None: online["user_id"].unique()} if with_all else {}
     rows = {name: SUBJECTS[name].rows(online) for name in {condition.subject for condition in own}}
     for condition in own:

@@ -75,7 +75,7 @@ def serve(out: str, host: str, port: int, settings: Settings) -> None:
         raise InputError(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
     with listening:
         recommender = Recommender(out, settings)
-        name = f"[{address[0]}]" if family == socket.AF_INET6 else address[0]
+        name = f"[{address[0]}]" if family == socket.AF_INET6 else str(address[0])
         say(f"Serving the night of {recommender.day} at http://{name}:{listening.getsockname()[1]}/openapi.json")
         options = uvicorn.Config(
             app(recommender, token, ["localhost", host, name]), access_log=False, log_level="warning"

@@ -33,8 +33,8 @@ LOG = logging.getLogger("tastemill")
 
 
 class Loaded:
-    def __init__(self, out: Any, day: dt.date, settings: Settings) -> None:
-        self.version, self.night = nights.version(out, day), Snapshot(out, day, settings)
+    def __init__(self, out: Any, day: dt.date, settings: Settings, is_latest: bool) -> None:
+        self.version, self.night = nights.version(out, day), Snapshot(out, day, settings, is_latest)
         self.surfaces = {name: Surface(name, each, self.night) for name, each in settings.serve.surfaces.items()}
         self.has_tags = bool(nights.newest(out, tables.USER_TAGS, day))
         self.cache = cache.InProcess(settings.serve.cache_mb << 20)
@@ -168,11 +168,15 @@ class Recommender:
         """Forgetting takes effect at once; then a new night is loaded beside the old, which serves meanwhile."""
         fields = commit.between(self._out, lambda: nights.forgotten(self._out))
         self._forgotten = forgotten = Forgotten(**fields)
-        if commit.between(self._out, lambda: nights.version(self._out, self._day())) != self._loaded.version:
-            self._loaded = self._load()
-        if self._redis and forgotten.hashes != self._cleared.hashes:
-            self._redis.forget(forgotten)
-            self._cleared = forgotten
+        try:
+            if forgotten.hashes != self._cleared.hashes:
+                self._loaded.cache = cache.InProcess(self.settings.serve.cache_mb << 20)
+                if self._redis:
+                    self._redis.forget(forgotten)
+                self._cleared = forgotten
+        finally:
+            if commit.between(self._out, lambda: nights.version(self._out, self._day())) != self._loaded.version:
+                self._loaded = self._load()
 
     def _watch(self) -> None:
         while not self._closed.wait(SECONDS_BETWEEN_LOOKS):
@@ -189,7 +193,7 @@ class Recommender:
         return self._date or nights.latest(self._out)
 
     def _load(self) -> Loaded:
-        return commit.between(self._out, lambda: Loaded(self._out, self._day(), self.settings))
+        return commit.between(self._out, lambda: Loaded(self._out, self._day(), self.settings, not self._date))
 
     def _compile(self) -> None:
         """So that no request waits for numba."""

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from tastemill.engine.arrays import hash_text
 from tastemill.engine.paths import AnyPath
@@ -77,9 +76,7 @@ def later_events(store: AnyPath, night: dt.date, first: dt.date | None, last: dt
     files = [f for age, f in nights.event_files(store, night) if first <= night - dt.timedelta(age) <= last]
     share, parts = most / max(sum(map(nights.row_count, files)), 1), []
     for file in files:
-        with file.open("rb") as stream:
-            rows = pq.ParquetFile(stream).read(COLUMNS)
-        if rows.num_columns == len(COLUMNS):
+        if (rows := nights.read(file, COLUMNS)).num_columns == len(COLUMNS):
             parts.append(rows.filter(hash_text(rows["user_id"]) < share * 2.0**64).drop_null())
     if not sum(map(len, parts)):
         raise InputError(

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from tastemill.engine.arrays import Column, encode, encode_sorted, mask, whole
@@ -32,10 +31,11 @@ EVENTS = pa.schema({"user_id": pa.string(), "item_id": pa.string(), "is_purchase
 
 
 class Snapshot:
-    def __init__(self, out: AnyPath, day: dt.date, settings: Settings) -> None:
+    def __init__(self, out: AnyPath, day: dt.date, settings: Settings, is_latest: bool) -> None:
+        """If `is_latest`, purchases that are stored but wait for the next night count too."""
         self._out, self.day = out, day
         catalog, similar = self.table(tables.ITEMS), self.table(tables.SIMILAR_ITEMS)
-        events = _events(out, day, settings.serve.history_days)
+        events = _events(out, day, settings.serve.history_days, is_latest)
         items, written = encode(events["item_id"])
         products = pc.coalesce(catalog["product_id"].take(pc.index_in(written, whole(catalog["item_id"]))), written)
         parts = [products, catalog["product_id"], similar["item_id"], similar["similar_item_id"]]
@@ -61,7 +61,9 @@ class Snapshot:
         day = nights.newest(self._out, table, self.day)
         files = nights.data_files(self._out / nights.partition(table, day)) if day else []
         schema = pa.schema(map(table.schema.field, columns or table.names))
-        return pa.concat_tables([schema.empty_table(), *(_read(file, schema.names).cast(schema) for file in files)])
+        return pa.concat_tables(
+            [schema.empty_table(), *(nights.read(file, schema.names).cast(schema) for file in files)]
+        )
 
     def numbers(self, item_ids: Any) -> Numbers:
         """Of those that the night knows."""
@@ -126,7 +128,7 @@ class Snapshot:
         for name, (table, columns) in PROFILE.items():
             wanted = served.get(table) if not is_in_hbase else None
             read = list(dict.fromkeys(["user_id", *columns, *(wanted.least if wanted else ())]))
-            parts = (wanted.online(_read(file, read)) for file in wanted.files) if wanted else ()
+            parts = (wanted.online(nights.read(file, read)) for file in wanted.files) if wanted else ()
             online_rows[name] = pa.concat_tables([table.schema.empty_table().select(read), *parts])
         others = pc.unique(pa.chunked_array([whole(rows["user_id"]) for rows in online_rows.values()]))
         others = others.filter(pc.invert(pc.is_in(others, self._user_ids)))  # idle, or known only through links
@@ -152,7 +154,7 @@ class Snapshot:
             np.append(numbers["categories"], numbers["attributes"]),
             np.append(liked["score"], chosen["preference"]) / 10,
         )
-        self.tastes = best_first(*(each[sources >= 0] for each in (users, sources, weights)), len(user_ids))
+        self.tastes = best_first(users[known := sources >= 0], sources[known], weights[known], len(user_ids))
         top = self.table(tables.CATEGORY_POPULARITY).sort_by([("share", "descending")])
         self.popular_categories = top[: online.CATEGORIES_PER_LEVEL].to_pylist()
 
@@ -161,22 +163,17 @@ def _source(kind: Any, values: Column) -> Any:
     return pc.binary_join_element_wise(kind, values, "\0")
 
 
-def _read(file: AnyPath, columns: list[str]) -> pa.Table:
-    with file.open("rb") as stream:
-        return pq.ParquetFile(stream).read(columns)
-
-
-def _events(out: AnyPath, last: dt.date, history_days: int) -> pa.Table:
+def _events(out: AnyPath, last: dt.date, history_days: int, with_later: bool) -> pa.Table:
     """Of older days only the purchases, and each item once to show that it is not new."""
     parts = [EVENTS.empty_table()]
     for age, file in nights.event_files(out, last):
-        if age >= 0:
-            rows = _read(file, ["user_id", "item_id", "action"])
+        if age >= 0 or with_later:
+            rows = nights.read(file, ["user_id", "item_id", "action"])
             users = rows["user_id"] if "user_id" in rows.column_names else pa.nulls(len(rows), pa.string())
             is_purchase = pc.equal(rows["action"], "purchase")
-            rows = pa.table([users, rows["item_id"], is_purchase, pa.repeat(age, len(rows))], schema=EVENTS)
+            rows = pa.table([users, rows["item_id"], is_purchase, pa.repeat(max(age, 0), len(rows))], schema=EVENTS)
             if age >= history_days:
                 once = np.unique(encode(rows["item_id"])[0], return_index=True)[1]
                 parts.append(rows.take(once).set_column(0, "user_id", pa.nulls(len(once), pa.string())))
-            parts.append(rows.filter(is_purchase) if age >= history_days else rows)
+            parts.append(rows if 0 <= age < history_days else rows.filter(is_purchase))
     return pa.concat_tables(parts)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from tastemill.inputs.forgotten import Forgotten
-from tastemill.live.reader import INTENT, LiveReader
+from tastemill.live.reader import INTENT, LiveReader, current
 from tastemill.profiles import online
 from tastemill.publish import redis_client
 from tastemill.publish.hbase.reader import HBaseReader
@@ -55,7 +55,7 @@ class Redis:
         self._client.set(self._settings.cache_prefix + key, value, px=max(1, round(1000 * ttl_seconds)))
 
     def neighbours(self, item_id: str, top_n: int) -> list[tuple[str, float]]:
-        return self.live.neighbours(item_id, top_n) if self.live.status() else []
+        return self.live.neighbours(item_id, top_n) if current(self._client, self._settings.live_prefix) else []
 
     def forget(self, forgotten: Forgotten) -> None:
         prefix = self._settings.cache_prefix

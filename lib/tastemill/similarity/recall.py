@@ -58,7 +58,7 @@ def _exact_sample(gathered: plan.Gathered, sketched: DataFrame, top_n: int, find
         yield Parcel(parcels.REPORT, pa.table([*found.ids(), jaccards], names=[*PAIR, "jaccard"]))
 
     def sent(spread: plan.Make) -> DataFrame:
-        return parcels.relay(sketched.where("address >= 0"), lambda number, block: spread(number, next(block)))
+        return parcels.relay(parcels.addressed(sketched), lambda number, block: spread(number, next(block)))
 
     empty = pa.schema([*((name, pa.string()) for name in PAIR), ("jaccard", pa.float64())]).empty_table()
     tables = parcels.reports(parcels.relay(*plan.search(gathered, top_n, sample, sent)))

@@ -19,7 +19,7 @@ HAN, GAP, NUMERAL = r"[\u4e00-\u9fff]", r"[^\w\n]|_", "[一二三四五六七八
 UNIT = "(?:[号弄组巷街幢栋座楼层室期]|单元)"
 NEAR = "交[叉汇界]?[口处]|路口|对面|旁边?|附近|门口|隔壁|[前后里]面|[左右]边|[东南西北][侧门]|电联|null"
 NOTE = "地址|签收|联系|快递请|到付|派送"
-PHONE = r"(?i:\b(?:tel|phone|mobile)\W*)?\+?\(?\d(?:[ ().-]{0,2}\d){9,}"
+PHONE = r"(?i:\b(?:tel|phone|mobile)[^\w\n]*)?\+?\(?\d(?:[ ().-]{0,2}\d){9,}"
 POSTCODE = r"\d{4,6}(?:-\d{4})?|[a-z]{1,2}\d[a-z\d]?[ ]?\d[a-z][a-z\d]"
 NO_NAME = "flat|room|apt|unit|suite|floor|c/o|attn|at|near"
 LEGAL_FORMS = "ltd|limited|inc|incorporated|llc|llp|plc|corp|corporation|co|company|gmbh"
@@ -78,7 +78,7 @@ def _chinese(rules: Rules) -> str:
           |(?:[甲乙]?\d+[A-Za-z]?|(?:[0-9A-Za-z]+|{NUMERAL}+)(?={UNIT})){UNIT}*
         )*+
         ((?!.{{0,8}}(?:{NOTE}))
-         (?:{named}{{1,20}}?{end}+(?:{plain}{{1,6}}?(?:校区|[支分]行))?|{known}
+         (?:{named}{{1,20}}?{end}+(?:{plain}{{1,6}}?(?:校区|[支分]行))?|{known}(?={stop}|$)
            |[A-Za-z]*{HAN}{named}{{1,12}}+(?={stop}|$)
          )(?:[A-Za-z]区)?)?"""
 
@@ -89,10 +89,12 @@ def _english(rules: Rules) -> str:
     street, known = any_of(rules.streets), any_of(name for name in _names(rules) if name.isascii())
     region = rf"(?:{any_of(rules.regions)}|[a-z]+shire|(?:north|south|east|west)[ ][a-z]+shire|(?-i:[A-Z]{{2}})|uk)\b"
     tail = rf"(?:[ ,.]++(?:{region}|(?:{POSTCODE})\b))"
+    state = r"(?:,[ ]?(?:new[ ]york|washington)(?=[ ,]*(?:\d|usa|united|$)))?"  # where they are not the city
     word = rf"(?:(?!(?:{NO_NAME})\b|(?!st\.?[ ])(?<=\w[ ]){street}\b)(?:\d+[a-z])?[^\W\d][\w&'’.-]*+|&)"
-    name = rf"(?:{word}[ ]){{0,6}}{kind}[ ](?:of|at)(?:[ ]{word}){{1,5}}|(?:{word}[ ]){{1,6}}{kind}|{known}"
+    name = rf"(?:{word}[ ]){{0,6}}{kind}[ ](?:of|at)(?:[ ]{word}){{1,5}}"
+    name += rf"|(?![nsew]\.?[ ]{kind})(?:{word}[ ]){{1,6}}{kind}|{known}"
     return rf"""(?i:
         (?=.*?,[ ]?[^\d,\n]+?[ ,]++({region})?{tail}*+[ ,.]*$|)
-        (?=.*?,[ ]?(?!.*?\b{kind}[ ,.]*$)([^\d,\n]+?){tail}*+[ ,.]*$|)
+        (?=.*?,[ ]?(?!.*?\b{kind}[ ,.]*$|[ ]?(?:{NO_NAME})\b)([^\d,\n]+?){state}{tail}*+[ ,.]*$|)
         ()
         (?:.*?(?<![\w'’.&-])({name})\b(?![ ]{street}\b|{tail}+[ ,.]*$))?)"""

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.engine.arrays import Column, encode, whole
+from tastemill.engine.arrays import Column, count_to, encode, whole
 from tastemill.inputs.items import PATH_SEPARATOR
 from tastemill.profiles import online
 from tastemill.tags import addresses
@@ -12,6 +12,7 @@ from tastemill.warehouse.tables import PLACE, USER_TAGS
 
 COLUMNS = ["key", "kind", "city", "name"]
 PHASE = r"(?:[一二三四五六七八九十\d]+[期区]|[东南西北a-zA-Z]区)$"
+NO_COMPANY = rf"(?i)^(?:n/?a|none|no|home|self|无|个人|\PL*)$|^(?:{addresses.NO_NAME})\b|@|(?:\d\D?){{7}}|.{{100}}"
 SAME = {  # what spellings of one name may differ in
     r"[.'’]": "",
     r"&": " and ",
@@ -29,15 +30,16 @@ def found(rules: Rules, texts: dict[str, Column]) -> pa.Table:
 
     `texts` has `address`, and perhaps `address2`, `company` and `city`.
     """
-    lines = [texts[name] for name in ("address", "address2") if name in texts]
-    filled = [line.fill_null("") for line in lines]
-    codes, distinct = encode(pc.binary_join_element_wise(*filled, ", "))
+    address, second = texts["address"], texts.get("address2", pa.scalar(None, pa.string()))
+    orders = (address, second), (second, address)  # the city stands first in Chinese, and last in English
+    joined = (pc.binary_join_element_wise(*lines, ", ", null_handling="skip") for lines in orders)
+    codes, distinct = encode(pc.if_else(pc.match_substring_regex(address, r"\p{Han}"), *joined))
     parts = addresses.split(rules, pc.utf8_trim(distinct, ", "))
     names, kinds = (column.take(codes) for column in _classified(rules, parts["place"]))
     cities = parts["city"].take(codes)
     if "company" in texts:
         own_names, own_kinds = _classified(rules, texts["company"])
-        is_named = pc.invert(pc.match_substring_regex(own_names, r"(?i)^(?:n/?a|none|no|home|self|无|个人|\PL*)$"))
+        is_named = pc.invert(pc.match_substring_regex(own_names, NO_COMPANY))
         names, kinds = (
             pc.if_else(is_named.fill_null(False), own, other)
             for own, other in ((own_names, names), (own_kinds.fill_null("company"), kinds))
@@ -52,19 +54,24 @@ def rows(orders: pa.Table, min_users: int) -> pa.Table:
     """`orders` has user_id, order_id and COLUMNS, and all rows of its keys. A place is spelt as most users do."""
 
     def counted(table: pa.Table, keys: list[str], name: str) -> pa.Table:
-        return table.group_by(keys).aggregate([(name, "count_distinct", pc.CountOptions("all"))])
+        return table.group_by(keys).aggregate([(name, "count_distinct")])
 
     users = counted(orders, ["key"], "user_id").filter(pc.field("user_id_count_distinct") >= min_users)
     orders = orders.filter(pc.is_in(orders["key"], whole(users["key"])))
     ranked = [("user_id_count_distinct", "descending"), ("city", "ascending"), ("name", "ascending")]
     spellings = counted(orders, COLUMNS, "user_id").sort_by(ranked)
-    held = counted(orders, ["user_id", "key"], "order_id").sort_by([("user_id", "ascending"), ("key", "ascending")])
+    numbered = pc.coalesce(
+        orders["order_id"], pc.binary_join_element_wise("\0", pc.cast(count_to(len(orders)), "string"), "")
+    )
+    held = counted(orders.append_column("order", numbered), ["user_id", "key"], "order").sort_by(
+        [("user_id", "ascending"), ("key", "ascending")]
+    )
     _, kinds, cities, names, _ = spellings.take(pc.index_in(held["key"], whole(spellings["key"]))).columns
     columns = [
         held["user_id"],
         pc.binary_join_element_wise(PLACE, kinds, ""),
         pc.if_else(pc.equal(cities, ""), names, pc.binary_join_element_wise(cities, names, PATH_SEPARATOR)),
-        online.score(held["order_id_count_distinct"].to_numpy()),
+        online.score(held["order_count_distinct"].to_numpy()),
     ]
     return pa.table(columns, schema=USER_TAGS.schema)
 

@@ -47,7 +47,8 @@ districts: >-
 
 # In English, what may follow the city, besides a postcode or two capitals; and the words that end a street's name.
 regions: >-
-  usa united_states united_kingdom england scotland wales northern_ireland canada australia
+  usa united_states united_kingdom england scotland wales northern_ireland ireland canada australia new_zealand singapore india
+  germany france spain italy netherlands belgium
   alabama alaska arizona arkansas california colorado connecticut delaware florida georgia hawaii idaho illinois indiana iowa
   kansas kentucky louisiana maine maryland massachusetts michigan minnesota mississippi missouri montana nebraska nevada
   new_hampshire new_jersey new_mexico north_carolina north_dakota ohio oklahoma oregon pennsylvania rhode_island
@@ -55,3 +56,4 @@ regions: >-
   ontario quebec alberta british_columbia nsw vic qld greater_manchester west_midlands merseyside kent essex surrey
 streets: >-
   street st road rd avenue ave lane ln drive dr boulevard blvd way place pl terrace parkway pkwy highway hwy circle crescent close
+  ct cir loop trail trl square sq row

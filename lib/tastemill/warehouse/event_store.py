@@ -89,22 +89,16 @@ def scan(
             yield from rows.select(columns).to_batches()
 
     stored = [name for name in columns if name != "age"]
-    files = [file for day in days for file in nights.data_files(out / _folder(day))]
-    return parquet.read(spark, files, stored, lambda tables: make(in_chunks(batches(tables))))
+    return parquet.read(spark, _files(out, days), stored, lambda tables: make(in_chunks(batches(tables))))
 
 
 def files_since(out: AnyPath, days: list[str], read_number: int) -> list[AnyPath]:
     """Those days' files that later reads have added."""
-    return [
-        file
-        for day in days
-        for file in nights.data_files(out / _folder(day))
-        if int(file.name.partition("-")[0]) > read_number
-    ]
+    return [file for file in _files(out, days) if int(file.name.partition("-")[0]) > read_number]
 
 
 def count_rows(out: AnyPath, day: str) -> int:
-    return sum(map(nights.row_count, nights.data_files(out / _folder(day))))
+    return sum(map(nights.row_count, _files(out, [day])))
 
 
 def read_files(spark: SparkSession, out: AnyPath, manifest: Manifest, files: list[AnyPath]) -> DataFrame:
@@ -176,6 +170,10 @@ def _widened(table: pa.Table, columns: list[str]) -> dict[str, Any]:
 
 def _name(day: int) -> str:
     return UNDATED if day == NO_DAY else str(EPOCH + dt.timedelta(int(day)))
+
+
+def _files(out: AnyPath, days: list[str]) -> list[AnyPath]:
+    return [file for day in days for file in nights.data_files(out / _folder(day))]
 
 
 def _folder(day: str) -> str:

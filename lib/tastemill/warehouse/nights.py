@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tastemill.engine import paths
@@ -69,6 +70,12 @@ def event_files(out: AnyPath, day: dt.date) -> Iterator[tuple[int, AnyPath]]:
         if folder.name.startswith("day="):
             age = (day - dt.date.fromisoformat(folder.name[4:])).days if folder.name[4].isdigit() else 0
             yield from ((age, file) for file in data_files(folder))
+
+
+def read(file: AnyPath, columns: list[str] | None = None) -> pa.Table:
+    """Without those of the columns that the file lacks."""
+    with file.open("rb") as stream:
+        return pq.ParquetFile(stream).read(columns)
 
 
 def row_count(file: AnyPath) -> int:
