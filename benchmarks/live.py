@@ -144,9 +144,9 @@ def exact(redis):
     def stored(item, others, scores):
         pipeline = client.pipeline(transaction=False)
         for other, score in zip(others, scores, strict=True):
-            for key, member in (item, other), (other, item):
-                pipeline.zadd(f"c:{key}", {member: score}) if score else pipeline.zrem(f"c:{key}", member)
-        pipeline.execute()
+            pipeline.zadd(f"c:{other}", {item: score}) if score else pipeline.zrem(f"c:{other}", item)
+        own = {other: score for other, score in zip(others, scores, strict=True) if score}
+        pipeline.zrem(f"c:{item}", item, *{*others} - own.keys()).zadd(f"c:{item}", own).execute()
 
     def fetching(item, others):
         pipeline = client.pipeline(transaction=False)

@@ -1,6 +1,6 @@
 """Tagging 1M texts with 5,000 keywords, and segments on Parquet and Solr, against their peers.
 
-With --addresses FILE, instead: the span F1 of place names in a corpus with a character and its B- or I- label a line.
+With --addresses FILE, instead: the span F1 of place names in a corpus with a token and its B- or I- label a line.
 """
 
 import argparse
@@ -101,11 +101,11 @@ def segments(folder):
 def place_names(file):
     texts, gold = [], set()
     for number, block in enumerate(file.read_text().strip().split("\n\n")):
-        characters, marks = zip(*map(str.split, block.splitlines()), strict=True)
-        texts.append("".join(characters))
+        tokens, marks = zip(*map(str.split, block.splitlines()), strict=True)
+        texts.append("".join(tokens))
         for first in (at for at, mark in enumerate(marks) if mark == "B-poi"):
             end = next(at for at, mark in enumerate([*marks, ""]) if at > first and mark != "I-poi")
-            gold.add((number, first, end))
+            gold.add((number, *(len("".join(tokens[:at])) for at in (first, end))))
     started, parts = time.perf_counter(), addresses.split(rules.load(None), pa.array(texts)).to_pylist()
     seconds, found = time.perf_counter() - started, set()
     for number, (text, (*before, place)) in enumerate(zip(texts, map(dict.values, parts), strict=True)):

@@ -33,5 +33,8 @@ profiles:
   half_life_days: 60
   # action_weights: {cart: 0.4}  # the others stay fitted
 
+tags:
+  # file: tags.yaml  # see docs/tags.md
+
 hive:
   database: tastemill

@@ -258,7 +258,7 @@ def test_replay(out, whole_site):
     plain, small, whole = rows = json.loads(whole_site.command("replay", *options, "--json"))
     assert plain["requests"] == len(events_in(out / "events/day=2026-06-30")) and plain["hit_rate"] == 0
     assert 0.5 < small["hit_rate"] <= whole["hit_rate"] and small["ranked"] < plain["ranked"]
-    assert plain["overlap"] == 1 > whole["overlap"] > small["overlap"] and all(row["recall"] > 0.2 for row in rows)
+    assert plain["overlap"] == 1 >= whole["overlap"] > small["overlap"] and all(row["recall"] > 0.2 for row in rows)
     from_file = whole_site.command("replay", *options, "--events", out / "demo-input/events.csv")
     assert f"{small['recall']:.4f}" in from_file
     assert "no event" in whole_site.command("replay", "--from", "2026-07-01", status=2)

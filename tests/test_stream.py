@@ -102,7 +102,7 @@ def test_a_folder_a_new_night_and_a_forgotten_user(whole_site, redis, redis_clie
         ),
     ]
     crawled = [("crawler", "dc", "i29", "view", "2026-01-02")]
-    site.file("in coming/a 5% %3A.csv", as_csv(second[:100] + crawled, HEADER) + "u1,d1,i1,view,never\n")
+    site.file("in coming/a 5% %3A.csv", as_csv(second[:100] + crawled, HEADER) + "\nu1,d1,i1,view,never\n")
     site.file("in coming/deeper/b.csv.gz", gzip.compress(as_csv(second[50:], HEADER).encode()))
     site.file("in coming/c.csv", "who,what\nu,A\n")
     stream()

@@ -101,7 +101,7 @@ def test_the_job(whole_site):
         (f"u{rng.randrange(150)}", rng.choice(list(titles)), rng.choice(["view", "view", "purchase"]), rng.randrange(3))
         for _ in range(400)
     ]
-    log = [(*event[:3], dt.datetime(2026, 1, 9 - event[3], 0, *divmod(n, 60))) for n, event in enumerate(events)]
+    log = [(*event[:3], str(dt.datetime(2026, 1, 9 - event[3], 0, *divmod(n, 60)))) for n, event in enumerate(events)]
     variants = [(f"{item}-red", "", item, "") for item in titles]
     catalog = as_csv(
         [*((item, title, "", "c") for item, title in titles.items()), *variants], "id,title,parent_id,category"

@@ -82,17 +82,15 @@ class Night:
     def events(self, days: list[str]) -> DataFrame:
         return event_store.read(self.spark, self.out, self.store, days)
 
+    def owned(self) -> DataFrame:
+        most, forgotten = self.settings.identity.max_devices_per_user, Forgotten(**self.store.forgotten)
+        return identity.owned(self.events(self.days()), self.store.columns, most, forgotten)
+
     @functools.cached_property
     def links(self) -> DataFrame | None:
         if not (self.store.has_anonymous and identity.can_link(self.store.columns)):
             return None
-        owned = identity.owned(
-            self.events(self.days()),
-            self.store.columns,
-            self.settings.identity.max_devices_per_user,
-            Forgotten(**self.store.forgotten),
-        )
-        links, seen = owned.dropna(subset="anonymous_since"), Observation()
+        links, seen = self.owned().dropna(subset="anonymous_since"), Observation()
         links = links.observe(seen, F.count("*"), F.bit_xor(F.xxhash64(*links.columns)))  # in any order of the rows
         links.write.parquet(paths.uri(self.links_folder))
         self.links_version = digest(*seen.get.values())

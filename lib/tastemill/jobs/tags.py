@@ -32,7 +32,10 @@ def lacks(night: Night) -> str | None:
 
 def run(night: Night) -> dict[str, Any]:
     vocabulary = keywords.load(file) if (file := night.settings.tags.file) else None
-    record: dict[str, Any] = {"events": night.store.rows(night.days()), "basis": digest(vocabulary, [*night.texts])}
+    record: dict[str, Any] = {
+        "events": night.store.rows(night.days()),
+        "basis": digest(repr(vocabulary), [*night.texts]),
+    }
     sent = [parcels.none(night.spark)]
     if vocabulary:
         record |= _tag_items(night, vocabulary)

@@ -69,10 +69,20 @@ def sift(found: NDArray, streams: Numbers, allowed: NDArray[np.bool_], barred: N
     for at in range(found.shape[1]):
         item = np.int64(found[0, at])
         key = item + (np.int64(streams[found[1, at]] + ONE) << 28)
-        if allowed[item] and table[_slot(table, item)] < 0 and table[slot := _slot(table, key)] < 0:
+        bar, slot = _slot(table, item), _slot(table, key)
+        if allowed[item] and table[bar] < 0 and table[slot] < 0:
             table[slot], kept[0, count], kept[1, count] = key, item, found[1, at]
             count += 1
     return kept[:, :count].copy()
+
+
+@kernel
+def short(found: NDArray, streams: Numbers, quotas: NDArray) -> int:
+    """A bit for each stream with fewer candidates than its quota."""
+    left = quotas.copy()
+    for selector in found[1]:
+        left[streams[selector]] -= 1
+    return ((left > 0) << np.arange(len(left))).sum()
 
 
 @kernel
@@ -86,7 +96,8 @@ def fill(found: NDArray, order: NDArray, streams: Numbers, is_rule: NDArray, quo
             selector, item = found[1, at], np.int64(found[0, at])
             may = turn == 2 and not is_rule[selector]
             may |= turn < 2 and left[streams[selector]] > 0 and is_rule[selector] == (turn == 0)
-            if may and table[slot := _slot(table, item)] < 0:
+            slot = _slot(table, item)
+            if may and table[slot] < 0:
                 table[slot], is_taken[place] = item, True
                 left[streams[selector]] -= 1
                 count += 1

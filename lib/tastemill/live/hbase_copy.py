@@ -18,7 +18,7 @@ TIMEOUT_MS = 10_000
 def prepare(settings: Settings, forgotten: Forgotten) -> None:
     """Make the table if it is missing, and delete the forgotten."""
     with _table(settings) as table:
-        if table.name.removeprefix("default:").encode() not in table.connection.tables():
+        if table.name.removeprefix(b"default:") not in table.connection.tables():
             family = {"max_versions": 1, "time_to_live": round(3600 * settings.stream.expiry_hours)}
             table.connection.create_table(table.name, {PLAIN_FAMILY: family})
         for user, _ in table.scan(filter="KeyOnlyFilter()") if forgotten.hashes else ():

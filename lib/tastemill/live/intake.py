@@ -31,6 +31,7 @@ from tastemill.warehouse import commit, event_store
 from tastemill.warehouse.nights import digest
 
 KAFKA = re.compile(r"kafka://((?:[\w.-]+:\d+,?)+)/([\w.,-]+)")
+FILES = "path string, modificationTime timestamp, length long, content binary"
 LETTERS = ["file", "text", "reason"]
 FILES_PER_BATCH, MESSAGES_PER_BATCH = 1000, 1_000_000
 QUIET_SECONDS, MAX_WRITING_SECONDS = 1, 60
@@ -69,11 +70,9 @@ class Intake:
             rows, name, read = reading.load().select("value"), self._source, self._take_messages
         else:
             folder = paths.locate(self._source, lambda: self._spark)
-            reading = (
-                self._spark.readStream.format("binaryFile").schema("path string").option("ignoreMissingFiles", True)
-            )
+            reading = self._spark.readStream.format("binaryFile").schema(FILES).option("ignoreMissingFiles", True)
             reading = reading.options(recursiveFileLookup=True, maxFileAge="36500d", maxFilesPerTrigger=FILES_PER_BATCH)
-            rows, name, read = reading.load(paths.literal_uri(folder)), str(folder), self._take_files
+            rows, name, read = reading.load(paths.literal_uri(folder)).select("path"), str(folder), self._take_files
         writing = rows.writeStream.foreachBatch(read)
         writing = writing.option("checkpointLocation", paths.uri(self._out / journal.HOME / f"source-{digest(name)}"))
         every = f"{round(1000 * self._settings.stream.interval_seconds)} milliseconds"
@@ -123,7 +122,7 @@ class Intake:
         except InputError as error:
             if len(files) == 1:
                 letter = pa.table([[str(files[0].path)], [""], [columns.without_listing(str(error))]], names=LETTERS)
-                yield parcels.pack(self._spark.range(1), lambda _: [Parcel(parcels.ASIDE, letter)])
+                yield parcels.pack(self._spark.range(0, 1, 1, 1), lambda _: [Parcel(parcels.ASIDE, letter)])
             for half in (files[::2], files[1::2]) if len(files) > 1 else ():
                 yield from self._files(half, pick, convert, settings, scratch)
         else:

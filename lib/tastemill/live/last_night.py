@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from tastemill.engine import parquet, paths
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
+from tastemill.inputs import identity
 from tastemill.jobs import exclusions, visits
 from tastemill.jobs.night import Night, Request
 from tastemill.live import journal
@@ -22,6 +23,7 @@ from tastemill.warehouse.nights import digest
 from tastemill.warehouse.tables import EXCLUDED_VISITORS, ITEM_CLUSTERS, ITEM_SIGNATURES, ITEMS, SIMILAR_ITEMS
 
 OF_THE_NIGHT = "catalog", "identity", "similar", "minhash", "profiles"
+OPEN_SESSION_DAYS = 2
 
 
 def version(out: AnyPath, settings: Settings) -> str:
@@ -53,6 +55,19 @@ class LastNight(Night):
 
     def scratch(self, name: str) -> AnyPath:
         return self._folder / f"{name}-{uuid.uuid4().hex[:6]}"
+
+    @functools.cached_property
+    def links(self) -> DataFrame | None:
+        """Also the devices and the last days' sessions that have had no anonymous event yet."""
+        if not identity.can_link(self.store.columns):
+            return None
+        recent = self.events(self.days(OPEN_SESSION_DAYS)).select(F.col("session_id").alias("id"))
+        owned, is_needed = self.owned().persist(), F.col("anonymous_since").isNotNull() | (F.col("kind") == "device")
+        links = self.saved(
+            "links", owned.where(is_needed).unionByName(owned.where(~is_needed).join(recent, "id", "left_semi"))
+        )
+        owned.unpersist()
+        return links
 
     @functools.cached_property
     def items(self) -> DataFrame:

@@ -31,18 +31,18 @@ class Feed(NamedTuple):
     def anew(self) -> Ranked:
         return self._ranked(self._select(("rule",)) + self._select((*REACTIVE, "popular")))
 
-    def from_entry(self, entry: Entry) -> Ranked | None:
+    def from_entry(self, entry: Entry, k: int) -> Ranked | None:
         """None if it is used up: a stream that had more candidates than were kept can no longer fill its quota."""
         surface, context = self.surface, self.context
         found = [*self._select(("rule",)), entry.found]
         seen = entry.recent.tolist()
         if is_new := [place for place, item in enumerate(context.recent.tolist()) if item not in seen]:
             items = context.recent[is_new], ranking.RECENT_WEIGHTS[is_new]
-            found += surface.select(REACTIVE, items, candidates.spread(*context.night.item_sources, *items, ALL, ALL))
+            found += surface.select(
+                REACTIVE, items, candidates.spread(*context.night.item_sources, *items, ALL, ALL), k
+            )
         ranked = self._ranked(found)
-        counts = np.bincount(surface.streams[ranked.found[1]], minlength=len(surface.quotas))
-        short = (counts < surface.quotas).nonzero()[0].tolist()
-        return None if any(entry.cut_streams >> stream & 1 for stream in short) else ranked
+        return None if entry.cut_streams & candidates.short(ranked.found, surface.streams, surface.quotas) else ranked
 
     def entry(self, ranked: Ranked, k: int, version: bytes, now: float) -> Entry:
         """Each stream's top k, without what rules found."""

@@ -125,7 +125,7 @@ class Recommender:
         feed, version = Feed(own, context, barred, ranker), loaded.entry_version(k)
 
         entry = cache.unpacked(value, version, now - ttl_seconds) if k else None
-        ranked = (hit := feed.from_entry(entry) if entry else None) or feed.anew()
+        ranked = (hit := feed.from_entry(entry, k) if entry else None) or feed.anew()
         if k and not hit and not degraded:
             value = feed.entry(ranked, k, version, now).packed()
             if self._redis:
@@ -200,7 +200,8 @@ class Recommender:
         night = self._loaded.night
         context = Context(night, "", "", night.numbers(()), night.history.of(None), night.tastes.of(None))
         for surface in self._loaded.surfaces.values():
-            (feed := Feed(surface, context, context.recent, ranking.default)).items(feed.anew())
+            (feed := Feed(surface, context, context.recent, ranking.default)).items(ranked := feed.anew())
+            feed.from_entry(feed.entry(ranked, 1, b"", 0), 1)
 
     def _is_forgotten(self, user_id: str) -> bool:
         return bool(self._forgotten.hashes) and self._forgotten.has_user(user_id)

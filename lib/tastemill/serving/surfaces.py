@@ -20,7 +20,7 @@ from tastemill.warehouse import tables
 
 ITEMS_PER_SOURCE = 50
 FALLBACK_ITEMS = 2000
-Select = Callable[[Weighed, Weighed], Numbers]  # from items and from sources, with their weights
+Select = Callable[[Weighed, Weighed, int], Numbers]  # from weighed items and sources, up to so many
 
 
 class Selector(NamedTuple):
@@ -50,12 +50,12 @@ class Surface:
         self.is_rule = np.array([each.kind == "rule" for each in self.selectors])
         self.size = int(self.quotas.sum())
 
-    def select(self, kinds: tuple[str, ...], items: Weighed, sources: Weighed) -> list[NDArray]:
+    def select(self, kinds: tuple[str, ...], items: Weighed, sources: Weighed, most: int = ALL) -> list[NDArray]:
         """Each selector's items, over a row with its number."""
         found = []
         for number, selector in enumerate(self.selectors):
             if selector.kind in kinds:
-                found.append(rows := np.empty((2, len(own := selector.select(items, sources))), np.uint32))
+                found.append(rows := np.empty((2, len(own := selector.select(items, sources, most))), np.uint32))
                 rows[0], rows[1] = own, number
         return found
 
@@ -81,7 +81,7 @@ class Surface:
             return self._listed(wanted, most)
         if settings.kind == "item_to_item":
             near = _within(night.similar, wanted[night.similar.members])
-            return lambda items, _: candidates.spread(*near, *items, ALL, most)[0]
+            return lambda items, _, cap: candidates.spread(*near, *items, ALL, min(most, cap))[0]
         if settings.kind == "source":
             kinds = (
                 mask(pc.equal(night.source_kinds, settings.by)) if settings.by else np.ones(len(night.sources), bool)
@@ -92,12 +92,14 @@ class Surface:
                 night.source_items,
                 wanted[night.source_items.members] & kinds.repeat(np.diff(night.source_items.starts)),
             )
-            return lambda _, sources: candidates.spread(*own, *sources, ITEMS_PER_SOURCE, most)[0]
+            return lambda _, sources, cap: candidates.spread(
+                *own, *sources, min(ITEMS_PER_SOURCE, cap), min(most, cap)
+            )[0]
         return _by_vector(night, wanted, most)
 
     def _listed(self, wanted: NDArray[np.bool_], most: int) -> Select:
         best = self._night.by_popularity[wanted[self._night.by_popularity]][:most]
-        return lambda _items, _sources: best
+        return lambda *_: best
 
 
 def _matching(night: Snapshot, conditions: dict[str, list[str]], join: Any) -> NDArray[np.bool_]:
@@ -128,8 +130,8 @@ def _by_vector(night: Snapshot, wanted: NDArray[np.bool_], most: int) -> Select:
     index, keys = Index(ndim=values.shape[1], metric="cos", dtype="f32"), np.flatnonzero(wanted & vectors.any(axis=1))
     index.add(keys, vectors[keys])
 
-    def select(items: Weighed, _sources: Weighed) -> Numbers:
+    def select(items: Weighed, _sources: Weighed, cap: int) -> Numbers:
         query = items[1].astype(np.float32) @ vectors[items[0]]
-        return index.search(query, most).keys.astype(np.uint32) if query.any() else items[0][:0]
+        return index.search(query, min(most, cap)).keys.astype(np.uint32) if query.any() else items[0][:0]
 
     return select
