@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -19,14 +20,25 @@ from measure import measure
 from publish import servers
 from similar import TASTEMILL
 from tastemill.explore import text
+from tastemill.serving import ranking
 
-SECONDS, CONNECTIONS = 20, 32
+SECONDS, CONNECTIONS = 10, 32
+LAYER = np.random.default_rng(1).normal(size=(256, 256)).astype(np.float32)
 TAOBAO = "--set=events.names=[user_id,item_id,category,action,timestamp]", "--set=timezone=Asia/Shanghai"
 
 
+def with_a_network(context, items):
+    """The default scores, plus a little from an untrained network: it stands for the cost of a learned ranker."""
+    scores = ranking.default(context, items)
+    hidden = np.maximum(scores[:, None].astype(np.float32) * LAYER[0], 0)
+    return scores + 1e-9 * np.tanh(np.maximum(hidden @ LAYER, 0) @ LAYER[1])
+
+
 def replay(out, night, *options):
+    paths = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
+    variables = os.environ | {"PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"}
     command = [*TASTEMILL, "replay", "--out", out, "--date", night, *options, "--json"]
-    print(text.replay(rows := json.loads(subprocess.check_output(list(map(str, command))))), flush=True)
+    print(text.replay(rows := json.loads(subprocess.check_output(list(map(str, command)), env=variables))), flush=True)
     return rows
 
 
@@ -48,9 +60,12 @@ def choose_and_judge(out, inputs, nights):
             ]
         )
     grid = [*(f"--k={k}" for k in (25, 50, 100)), *(f"--ttl={ttl}" for ttl in (3600, 259_200))]
-    plain, *tried = replay(out, nights[0], "--to", nights[1], *grid)
+    plain, *tried = replay(out, nights[0], "--to", nights[1], "--requests=15000", *grid)
     best = min(tried, key=lambda row: (row["recall"] < 0.99 * plain["recall"], row["cpu_seconds"]))
-    replay(out, nights[1], f"--k={best['k']}", f"--ttl={best['ttl_seconds']}", "--requests=60000")
+    chosen = f"--k={best['k']}", f"--ttl={best['ttl_seconds']}"
+    replay(out, nights[1], *chosen, "--requests=40000")
+    print("With a costlier ranker:")
+    replay(out, nights[1], *chosen, "--requests=8000", "--set=serve.ranker=serve:with_a_network")
 
 
 async def load(port, path, rate, midway=None):
