@@ -9,7 +9,6 @@ import timeit
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pyarrow.parquet as pq
 
@@ -63,7 +62,7 @@ def in_process(events):
     return [*cells, versus(*best_seconds(*calls))]
 
 
-def whole_process(events, out, with_self_join, with_other_ways):
+def whole_process(events, out, with_self_join):
     def timed(*command):
         shutil.rmtree(out, ignore_errors=True)
         return measure([*command, out])
@@ -80,14 +79,10 @@ def whole_process(events, out, with_self_join, with_other_ways):
     cells = [f"{run.seconds:.1f} s, **{run.seconds / floor:.2f}x** floor", f"{run.peak_gb:.1f} GB", f"{floor:.1f} s"]
     item = pq.read_table(out / "similar_items", columns=["item_id"])[0][0].as_py()
     cells += [f"{measure([*TASTEMILL, 'show', 'item', item, '--out', out]).seconds:.2f} s"]
-    cells += [f"{peer('script'):.1f} s", "", "", ""]
-    if with_other_ways:
-        duckdb.read_parquet(f"{events}/*.parquet").write_csv(f"{events}.csv")
-        cells[5] = f"{ours([*TASTEMILL, 'run'], f'{events}.csv').seconds:.1f} s"
-        cells[6] = f"{ours([ROOT / 'spark-submit.sh'], events).seconds:.1f} s"
+    cells += [f"{peer('script'):.1f} s", ""]
     if with_self_join:
         seconds = peer("self-join")
-        cells[7] = f"{seconds:,.0f} s, **{seconds / run.seconds:.1f}x** ours"
+        cells[5] = f"{seconds:,.0f} s, **{seconds / run.seconds:.1f}x** ours"
     return cells, floor
 
 
@@ -95,7 +90,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--logs", nargs="+", default=workloads.NAMES, choices=workloads.NAMES)
     parser.add_argument("--self-join", nargs="+", default=[], metavar="LOG", help="over 20 minutes at 10M events")
-    parser.add_argument("--other-ways", nargs="+", default=[], metavar="LOG", help="also from CSV and spark-submit")
     parser.add_argument("--no-spark", action="store_true", help="only the kernel and the Python API")
     options = parser.parse_args()
 
@@ -120,14 +114,11 @@ def main():
             "Floor",
             "`show`",
             "Script",
-            "From one CSV",
-            "spark-submit.sh",
             "Self-join",
         )
-        row(*["---"] * 9)
+        row(*["---"] * 7)
         for name in options.logs:
-            ways = name in options.self_join, name in options.other_ways
-            cells, floors[name] = whole_process(folder / name / "events", folder / "out", *ways)
+            cells, floors[name] = whole_process(folder / name / "events", folder / "out", name in options.self_join)
             row(name, *cells)
         if "gowalla" in options.logs:
             train, test = (workloads.PUBLIC_DATA / f"gowalla/{part}.tsv.gz" for part in ("train", "test"))

@@ -14,7 +14,7 @@ serve:
             - {kind: source, by: category}
             - {kind: popular, limit: 50}
         fresh:
-          quota: 3
+          quota: 3  # the demo has no new items, so its places go to the others
           selectors: [{kind: popular, new_days: 7}]
         promoted:
           quota: 1

@@ -58,7 +58,9 @@ def online(site, day=None):
         "attribute_preferences": lambda u, c, a, v, cares, _, p: cares >= 2 and p >= 1 and (u, f"d:{c}|{a}|{v}", p),
         "predicted_categories": lambda user, category, _, score: (user, f"d:{category}", score),
         "item_tags": lambda item, kind, tag, score: (item, f"d:{kind}|{tag}", score),
-        "user_tags": lambda user, kind, tag, s: s >= 10 * least / (least + 2) and (user, f"d:{kind}|{tag}", s),
+        "user_tags": lambda user, kind, tag, s: (
+            s >= (1 if ":" in kind else 10) * least / (least + 2) and (user, f"d:{kind}|{tag}", s)
+        ),
         "category_popularity": lambda level, category, share: ("all", f"l{level}:{category}", share),
     }
     expected = {name: {} for name in cell_of}

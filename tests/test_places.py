@@ -18,6 +18,7 @@ SPELLINGS = {
     ("campus", "宁波", "浙江大学"): ["宁波市鄞州区浙江大学"],
     ("residential", "杭州", "阳光花园"): [
         "杭州市滨江区阳光花园3幢２单元",
+        "杭州市滨江区王五收阳光花园",
         "杭州阳光花园小区 李四收",
         "杭州市江南大道9号阳光花园B区",
     ],
@@ -28,6 +29,7 @@ SPELLINGS = {
     ],
     ("company", "Leeds", "Alder Tools Ltd"): [
         "Alder Tools Ltd, 4 Mill Road, Leeds, LS1 4AB",
+        "c/o Alder Tools Ltd., 4 Mill Road, Leeds",
         "Attn: Stores, ALDER TOOLS LIMITED, Unit 3, LEEDS LS1 4AB, United Kingdom",
         "Alder Tools, Ltd.\n4 Mill Road\nLeeds\nWest Yorkshire\nTel: +44 113 496 0000",
     ],
@@ -47,6 +49,8 @@ NO_PLACE = [
     "9 North College Road, Leeds",
     "200 N College Ct, Austin, TX",
     "杭州市文三路100号北大门",
+    "武汉市武昌区武汉大学对面水果店",
+    "Near Boston University, 3 Elm St, Boston, MA",
     "1 Elm St, Leeds, Tel:",
     "555-010-0000 2 Elm St",
     "100 Main St, State College, PA 16801",
@@ -87,6 +91,7 @@ def test_spellings_of_one_place_merge_within_a_city():
 
 def test_columns_for_company_and_city():
     rows = found(["4 Mill Road", "Elm Lofts"], company=["Brook & Co", "c/o Someone"], city=["Leeds", "York"])
+    assert len({row[0] for row in found(["Elm Lofts"] * 3, city=["Ｌéon", "le\u0301on.", "LEON"])}) == 1
     assert [row[1:] for row in rows] == [("company", "Leeds", "Brook & Co"), ("residential", "York", "Elm Lofts")]
 
 

@@ -44,8 +44,9 @@ def profiles(rng):
         for tag in rng.sample(VALUES, rng.randrange(5)):
             prefix, kind, score = rng.choice(["", "inferred:", "place:"]), rng.choice(VALUES), weight()
             tables["user_tags"].append((user, prefix + kind, tag, score))
+            least = 4 / 2.4 / (10 if prefix == "inferred:" else 1)
             facts = {"": [("tag", [tag, kind]), ("theme", [kind])], "place:": [("place", [kind, tag])]}
-            own += [(*fact, score) for fact in facts.get(prefix, [("inferred", [tag, kind])]) if score >= 4 / 2.4]
+            own += [(*fact, score) for fact in facts.get(prefix, [("inferred", [tag, kind])]) if score >= least]
         online |= {user: own} if own else {}
     return tables, online
 

@@ -86,6 +86,19 @@ def test_quotas_rules_and_filters_hold_on_hits_too(opening, night):
         shop.recommend(users[0], "product_page")
 
 
+@pytest.mark.parametrize(
+    ("surface", "message"),
+    [
+        ("exclude: {category: [Tents]}", "whole path"),
+        ("exclude: {colour: [Red]}", "'Red'"),
+        ("ttl: 5", "home.ttl_seconds"),
+    ],
+)
+def test_a_mistyped_surface_is_refused(opening, surface, message):
+    with pytest.raises(InputError, match=message):
+        opening(f"serve.surfaces.home={{{surface}}}")
+
+
 def test_scores_equal_the_documented_formula(opening, night):
     opened, events, users = night
     shop, near, heat, ages = opening(date=opened.day), {}, Counter(), {}

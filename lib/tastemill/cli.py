@@ -207,7 +207,9 @@ def segment(query: str, **request: Any) -> None:
 
     count, unmet = command.segment(query, **request)
     for condition in unmet:
-        click.echo(text.printable(f"WARNING: nobody has {condition}. Is it spelt as `show user` has it?"), err=True)
+        click.echo(
+            text.printable(f"WARNING: nobody has {condition} with a score worth serving. Check its spelling."), err=True
+        )
     click.echo(count)
 
 

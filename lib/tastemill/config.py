@@ -95,14 +95,16 @@ def _loaded(text: str | bytes, max_bytes: int = MAX_YAML_BYTES) -> Any:
         if isinstance(event, yaml.StreamEndEvent):
             return yaml.load(text, _TextLoader)
     limits = f"{max_bytes >> 10:,} KB, {MAX_YAML_DEPTH} levels and {MAX_YAML_ALIASES} aliases"
-    raise InputError(f"The settings are over the limits for YAML: {limits}.")
+    raise InputError(f"It is over the limits for YAML: {limits}.")
 
 
 def read_yaml(file: Path, max_bytes: int = MAX_YAML_BYTES) -> dict[str, Any]:
     try:
         with file.open("rb") as stream:
             tree = _loaded(stream.read(max_bytes + 1), max_bytes) or {}
-    except (OSError, yaml.YAMLError) as error:
+    except yaml.reader.ReaderError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as that.") from None
+    except (OSError, yaml.YAMLError, InputError) as error:
         raise InputError(f"Cannot read {file}: {error}") from None
     if not isinstance(tree, dict):
         raise InputError(f"{file} must hold `key: value` lines.")
@@ -126,7 +128,9 @@ def _expanded(value: Any) -> Any:
         if match[0].startswith("$$"):
             return match[0][1:]
         if match[1] not in os.environ:
-            raise InputError(f"The settings use {match[0]}, which is not set. For that very text, write ${match[0]}.")
+            raise InputError(
+                f"The settings use {match[0]}, which is not set in the environment. As text, it is ${match[0]}."
+            )
         return os.environ[match[1]]
 
     if isinstance(value, dict):
@@ -160,10 +164,21 @@ def _explained(model: type[BaseModel], problem: Any) -> str:
     while isinstance(inner, dict) and inner:
         name, inner = next(iter(inner.items()))
         key += f".{name}"
-    known = []
+    known = _beside(model, problem["loc"])
     for name, field in fields(model).items():
-        is_mapping = typing.get_origin(field.annotation) is dict
-        choices = typing.get_args(typing.get_args(field.annotation)[0]) if is_mapping else ()
+        keys = typing.get_args(field.annotation)[0] if typing.get_origin(field.annotation) is dict else None
+        choices = typing.get_args(keys) if typing.get_origin(keys) is typing.Literal else ()
         known += [f"{name}.{choice}" for choice in choices] or [name]
-    nearest = [name for name in known if name.endswith(f".{key}")] or difflib.get_close_matches(key, known, 1, 0)
+    nearest = [
+        name for name in known if name.endswith(f".{key}") or name.startswith(f"{key}_")
+    ] or difflib.get_close_matches(key, known, 1, 0)
     return f"Unknown setting {key}. Did you mean {nearest[0]}?"
+
+
+def _beside(kind: Any, path: Sequence[Any]) -> list[str]:
+    """The keys that could stand at the end of `path`, if that lies below a name of the user's own."""
+    for part in path[:-1]:
+        inner = getattr(kind, "model_fields", {}).get(part)
+        kind = inner.annotation if inner else (typing.get_args(kind) or [None])[-1]
+    prefix = "".join(f"{part}." for part in path[:-1])
+    return [prefix + name for name in getattr(kind, "model_fields", {}) if len(path) > 2]

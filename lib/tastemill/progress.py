@@ -41,7 +41,7 @@ class Progress:
 
 def _tasks() -> str:
     context = SparkContext._active_spark_context
-    if not context or not context._jsc:
+    if not context or not getattr(context, "_jsc", None):  # it may be half made
         return ""
     tracker = context.statusTracker()
     stages = [stage for number in tracker.getActiveStageIds() if (stage := tracker.getStageInfo(number))]

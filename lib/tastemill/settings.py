@@ -340,6 +340,12 @@ class SelectorSettings(Section):
     where: dict[str, Names] = Field({})
     new_days: int | None = Field(None, ge=1)
 
+    @model_validator(mode="after")
+    def _by_is_for_sources(self) -> "SelectorSettings":
+        if self.by and self.kind != "source":
+            raise ValueError("`by` is for the kind `source`")
+        return self
+
 
 class QuotaSettings(Section):
     quota: int = Field(ge=0, le=1000)
@@ -370,7 +376,9 @@ class SurfaceSettings(Section):
     groups: dict[str, GroupSettings] = Field({})
 
     @model_validator(mode="after")
-    def _shares_fit(self) -> "SurfaceSettings":
+    def _adds_up(self) -> "SurfaceSettings":
+        if not sum(stream.quota for stream in self.streams.values()):
+            raise ValueError("the quotas add up to 0")
         if sum(group.share for group in self.groups.values()) > 1 + 1e-9:
             raise ValueError("the groups' shares add up to more than 1")
         return self

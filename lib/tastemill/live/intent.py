@@ -23,7 +23,7 @@ from tastemill.profiles import categories, state
 EVENT = pa.struct({**dict.fromkeys(["item_id", "action", "category", "brand", "event"], pa.string()), "time": "int64"})
 STORED = pa.schema({"expires": pa.int64(), "recent": pa.list_(EVENT)})
 USUAL_WEIGHTS = {"purchase": 1.0, "cart": 0.5, "favourite": 0.5, "view": 0.1}  # where the calibration has none
-SEED_ITEMS, RECOMMENDATIONS = 3, 10
+SEED_ITEMS, NEIGHBOURS, RECOMMENDATIONS = 3, 50, 10
 
 
 class Rules(NamedTuple):
@@ -96,7 +96,7 @@ def _recommended(
     """Σ weight · similarity over each user's heaviest items, for items that are not among their recent ones."""
     seeds = np.flatnonzero(_places(users) < SEED_ITEMS)
     codes, asked = encode(item_ids.take(seeds))
-    found = neighbours(asked.to_pylist(), RECOMMENDATIONS)
+    found = neighbours(asked.to_pylist(), NEIGHBOURS)
     starts = np.searchsorted(found.asked, np.arange(len(asked) + 1))
     owners = np.repeat(np.arange(len(seeds)), np.diff(starts)[codes])
     pairs, seeds = starts[codes][owners] + _places(owners), seeds[owners]

@@ -9,6 +9,7 @@ CATEGORIES_PER_LEVEL = TAGS_PER_KIND = 50
 HIGHEST_MIN_WEIGHT = 0.4
 LEAST_OF_ATTRIBUTES = {"cares": 2.0, "preference": 1.0}
 VALUES_PER_ATTRIBUTE = 5
+INFERRED_SHARE = 0.1  # of the least score, for inferred tags, whose weights are made smaller
 
 
 def score(weight: Any) -> Any:

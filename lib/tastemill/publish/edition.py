@@ -54,7 +54,10 @@ class Edition(NamedTuple):
 
 def reaching(rows: pa.Table, least: dict[str, float]) -> pa.Table:
     for column, value in least.items():
-        rows = rows.filter(pc.greater_equal(rows[column], value))
+        is_inferred = pc.starts_with(rows["kind"], tables.INFERRED) if "kind" in rows.column_names else False
+        rows = rows.filter(
+            pc.greater_equal(rows[column], pc.if_else(is_inferred, value * online.INFERRED_SHARE, value))
+        )
     return rows
 
 

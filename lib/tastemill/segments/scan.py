@@ -23,7 +23,9 @@ JOIN = {"and": lambda parts: np.all(parts, 0), "or": lambda parts: np.any(parts,
 
 def editions(out: AnyPath, date: dt.date | None) -> list[Edition]:
     """Those of the profile tables that OUT has."""
-    if found := [each for each in edition.choose(out, [], date, list(edition.SERVED)) if each.table in TABLES]:
+    if date and str(date) not in nights.recorded(out):
+        raise InputError(f"{out} has no night of {date}.")
+    if found := edition.served(out, date, TABLES):
         return found
     raise InputError(f"{out} has no profiles and no tags. `tastemill run` makes them.")
 
@@ -40,6 +42,9 @@ def users(available: list[Edition], asked: Query) -> tuple[pa.Array, list[Condit
         return JOIN[word](parts)
 
     wanted = list(dict.fromkeys(query.conditions(asked)))
+    for condition in wanted:
+        if (table := SUBJECTS[condition.subject].table) not in [each.table for each in available]:
+            raise InputError(f"{condition} needs the table {table.name}, which no run has made.")
     needs_everyone = bool(query.fold(asked, lambda _: np.zeros(1, bool), joined)[0])
     found: dict[Condition | None, list[pa.Array]] = {condition: [] for condition in [*wanted, None]}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -56,7 +61,7 @@ def users(available: list[Edition], asked: Query) -> tuple[pa.Array, list[Condit
 
 
 def _matching(each: Edition, own: list[Condition], with_all: bool, file: AnyPath) -> dict[Condition | None, pa.Array]:
-    online = each.online(nights.read(file, columns(each) if own else ["user_id", *each.least]))
+    online = each.online(nights.read(file, columns(each)))
     found: dict[Condition | None, pa.Array] = {None: online["user_id"].unique()} if with_all else {}
     rows = {name: SUBJECTS[name].rows(online) for name in {condition.subject for condition in own}}
     for condition in own:

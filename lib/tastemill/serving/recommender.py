@@ -137,6 +137,8 @@ class Recommender:
 
     def similar(self, item_id: str, top_n: int = 20) -> dict[str, Any]:
         """The night's neighbours; for an item that has none, the stream's. Empty if it is unknown."""
+        if top_n < 1:
+            raise InputError("top_n must be 1 or more.")
         night, item_id, degraded = self._loaded.night, str(item_id).strip(), list[str]()
         others, scores = night.similar.of(night.items.get(item_id))
         pairs = [(night.names[o], s) for o, s in zip(others.tolist(), scores.tolist(), strict=True) if night.offered[o]]

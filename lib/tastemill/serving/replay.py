@@ -51,6 +51,8 @@ def command(
         results.locate(out, settings.spark_properties),
         settings.model_copy(update={"redis": RedisSettings(), "hbase": HBaseSettings()}),
     )
+    if (chosen := settings.serve.surfaces.get(surface or next(iter(settings.serve.surfaces)))) and chosen.needs_item:
+        raise InputError("A surface with needs_item is never cached, so there is nothing to replay.")
     nights.version(folder, night := date or nights.latest(folder))
     with tempfile.TemporaryDirectory() as temporary:
         store = _stored(events, Path(temporary), folder, settings) if events else folder
@@ -73,6 +75,8 @@ def _stored(events: str, home: Path, out: AnyPath, settings: Settings) -> Path:
 def later_events(store: AnyPath, night: dt.date, first: dt.date | None, last: dt.date | None, most: int) -> pa.Table:
     """In order of time. If there are too many, those of a fixed sample of users."""
     first, last = max(first or night, night + dt.timedelta(1)), last or dt.date.max
+    if last < first:
+        raise InputError(f"--to {last} is before {first}. Only days after the night of {night} can be replayed.")
     files = [f for age, f in nights.event_files(store, night) if first <= night - dt.timedelta(age) <= last]
     share, parts = most / max(sum(map(nights.row_count, files)), 1), []
     for file in files:
@@ -80,8 +84,8 @@ def later_events(store: AnyPath, night: dt.date, first: dt.date | None, last: dt
             parts.append(rows.filter(hash_text(rows["user_id"]) < share * 2.0**64).drop_null())
     if not sum(map(len, parts)):
         raise InputError(
-            f"There is no event with a user and a time from {first} on, after the night of {night}. Pass --events, or "
-            "run an earlier night with `tastemill run --date DAY` and pass the same --date."
+            f"There is no event with a user and a time from {first} on, after the night of {night}. Pass --events; "
+            "or if the stored ones have times, `tastemill run --date DAY` an earlier night, and pass that --date."
         )
     return pa.concat_tables(parts).sort_by([(name, "ascending") for name in COLUMNS])
 

@@ -114,11 +114,15 @@ class Snapshot:
     def having(self, name: str, values: list[str]) -> NDArray[np.bool_]:
         """The items with one of those values of an attribute, or under one of those categories."""
         found = np.zeros(len(self.names), bool)
+        paths = self._categories[1].unique().to_pylist() if name == CATEGORY else ()
         if name == CATEGORY:
             found[self._categories[0][mask(pc.is_in(self._categories[1], pa.array(values, pa.string())))]] = True
         elif name not in self.source_kinds.unique().to_pylist():
             raise InputError(f"A surface names the attribute {name!r}, which no item has. See catalog.attributes.")
         for value in values:
+            if value not in paths and f"{name}\0{value}" not in self.sources:
+                advice = " Write a category as its whole path, such as `Outdoors > Tents`." * (name == CATEGORY)
+                raise InputError(f"A surface names the {name} {value!r}, which no item has.{advice}")
             found[self.source_items.of(self.sources.get(f"{name}\0{value}"))[0]] = True
         return found
 

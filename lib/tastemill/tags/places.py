@@ -11,8 +11,10 @@ from tastemill.tags.rules import Rules, any_of
 from tastemill.warehouse.tables import PLACE, USER_TAGS
 
 COLUMNS = ["key", "kind", "city", "name"]
-PHASE = r"(?:[一二三四五六七八九十\d]+[期区]|[东南西北a-zA-Z]区)$"
-NO_COMPANY = rf"(?i)^(?:n/?a|none|no|home|self|无|个人|\PL*)$|^(?:{addresses.NO_NAME})\b|@|(?:\d\D?){{7}}|.{{100}}"
+RECIPIENT_OR_PHASE = r"^.{2,4}收|(?:[一二三四五六七八九十\d]+[期区]|[东南西北a-zA-Z]区)$"
+NO_COMPANY = r"(?i)^(?:n/?a|none|no|home|self.?(?:employed)?|无|个人|\PL*)$"
+NO_COMPANY += rf"|^(?:{addresses.NO_NAME}|m[rs]s?)\b|@|(?:\d\D?){{7}}|.{{100}}"
+ELSEWHERE = r"(?i)对面|旁|附近|隔壁|附属|\b(?:near|opposite|behind|next to|leave)\b"  # a landmark, or a note
 SAME = {  # what spellings of one name may differ in
     r"[.'’]": "",
     r"&": " and ",
@@ -35,7 +37,8 @@ def found(rules: Rules, texts: dict[str, Column]) -> pa.Table:
     joined = (pc.binary_join_element_wise(*lines, ", ", null_handling="skip") for lines in orders)
     codes, distinct = encode(pc.if_else(pc.match_substring_regex(address, r"\p{Han}"), *joined))
     parts = addresses.split(rules, pc.utf8_trim(distinct, ", "))
-    names, kinds = (column.take(codes) for column in _classified(rules, parts["place"]))
+    named = pc.if_else(pc.match_substring_regex(distinct, ELSEWHERE), "", whole(parts["place"]))
+    names, kinds = (column.take(codes) for column in _classified(rules, named))
     cities = parts["city"].take(codes)
     if "company" in texts:
         own_names, own_kinds = _classified(rules, texts["company"])
@@ -78,7 +81,7 @@ def rows(orders: pa.Table, min_users: int) -> pa.Table:
 
 def _classified(rules: Rules, names: Column) -> tuple[Column, Column]:
     """Each name without its phase or campus, or as the rules spell it; and its kind."""
-    names = pc.replace_substring_regex(names, PHASE, "")
+    names = pc.replace_substring_regex(names, RECIPIENT_OR_PHASE, "")
     names = pc.replace_substring_regex(names, "^(.+?(?:大学|学院)).*校区$", r"\1")
     spelt = {other: name for name, others in rules.spellings.items() for other in [name, *others]}
     names = pc.coalesce(_looked_up(spelt, _key(names)), names)
@@ -95,7 +98,7 @@ def _looked_up(by_name: dict, keys: Column) -> Column:
 
 
 def _key(names: Column) -> Column:
-    key = pc.utf8_lower(names)
+    key = pc.utf8_lower(pc.utf8_normalize(names, "NFKD"))
     for pattern, plain in SAME.items():
         key = pc.replace_substring_regex(key, pattern, plain)
     return key
