@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 from pyspark.sql import Row, SparkSession
 from pyspark.sql import functions as F
 
-from tastemill.engine import parcels, parquet, paths, session
+from tastemill.engine import commit, parcels, parquet, paths, session
 from tastemill.engine.arrays import mask
+from tastemill.engine.commit import Commit
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.inputs import identity, ids
@@ -24,8 +25,7 @@ from tastemill.live import journal
 from tastemill.progress import Progress
 from tastemill.publish.hbase import manifest
 from tastemill.settings import Settings
-from tastemill.warehouse import commit, event_store, nights, profile_cache, tables
-from tastemill.warehouse.commit import Commit
+from tastemill.warehouse import event_store, nights, profile_cache, tables
 
 # Signatures and bucket ids are hashes of visitors, so they would show anyone which items a user had.
 DROPPED = [

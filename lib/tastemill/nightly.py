@@ -7,19 +7,19 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from tastemill.engine import parcels, paths, session
+from tastemill.engine import commit, parcels, paths, session
+from tastemill.engine.commit import Commit
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
-from tastemill.inputs import catalog, reader, sources, texts
-from tastemill.inputs.ingest import ingest
+from tastemill.inputs import reader, sources, texts
 from tastemill.jobs import JOBS, UNASKED, exclusions, retention
 from tastemill.jobs.gate import Gate
 from tastemill.jobs.night import Night, Request
 from tastemill.progress import Progress
 from tastemill.settings import PRIVATE, Settings
 from tastemill.tags import keywords, rules
-from tastemill.warehouse import commit, event_store, hive, tables
-from tastemill.warehouse.commit import Commit
+from tastemill.warehouse import catalog, event_store, hive, tables
+from tastemill.warehouse.ingest import ingest
 
 SHORT_RUN_BYTES = 64 << 20
 BYTES_PER_STORED_EVENT = 16

@@ -8,16 +8,16 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from tastemill import config, nightly
-from tastemill.engine import paths, session
+from tastemill.engine import commit, paths, session
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.evaluation import judge, splits, trial
-from tastemill.inputs.ingest import DETAILS
 from tastemill.jobs import profiles, recommend
 from tastemill.jobs.night import Request
 from tastemill.progress import Progress
 from tastemill.settings import Settings
-from tastemill.warehouse import commit, event_store, hive
+from tastemill.warehouse import event_store, hive
+from tastemill.warehouse.ingest import DETAILS
 
 Variant = tuple[dict[str, Any], Settings]  # the swept values, and all settings with them
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from tastemill.engine import commit
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.explore import lookup
 from tastemill.live.reader import LiveReader
 from tastemill.publish import redis_client
 from tastemill.settings import Settings
-from tastemill.warehouse import commit, nights
+from tastemill.warehouse import nights
 
 
 def show(out: AnyPath, kind: str, key: str, settings: Settings) -> dict[str, Any]:

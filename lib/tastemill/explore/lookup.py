@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from tastemill.engine import commit
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.inputs.actions import ACTIONS
 from tastemill.profiles import online
-from tastemill.warehouse import commit, nights, tables
+from tastemill.warehouse import nights, tables
 from tastemill.warehouse.tables import Table
 
 MAX_DAYS_AHEAD = 36_500

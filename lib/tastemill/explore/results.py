@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from tastemill.engine import paths
+from tastemill.engine import commit, paths
 from tastemill.errors import InputError
 from tastemill.explore import cards, lookup
 from tastemill.explore.markup import Html
-from tastemill.warehouse import commit, nights, tables
+from tastemill.warehouse import nights, tables
 
 
 class Found(dict[str, Any]):

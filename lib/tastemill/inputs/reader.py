@@ -13,6 +13,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from tastemill.engine import parcels, parquet, paths
+from tastemill.engine.commit import Commit
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError, from_tasks
 from tastemill.inputs import chunks, sources
@@ -20,7 +21,6 @@ from tastemill.inputs.forgotten import Forgotten
 from tastemill.inputs.sources import File, Pick, Source
 from tastemill.inputs.tally import Tally
 from tastemill.settings import FileSettings
-from tastemill.warehouse.commit import Commit
 
 TABLE_PREFIX, LONG_LINE = "table:", "tastemill: long line in"
 Input = list[File] | str  # files, or the name of a table

@@ -12,13 +12,13 @@ from pyspark.sql import DataFrame, SparkSession
 
 from tastemill.engine import parcels
 from tastemill.engine.arrays import mask
+from tastemill.engine.commit import Commit
 from tastemill.errors import InputError
 from tastemill.inputs import chunks, columns, ids, reader
 from tastemill.inputs.forgotten import Forgotten
 from tastemill.inputs.sources import Source, inspect, unchanged
 from tastemill.inputs.tally import Chunk, Reason, Tally
 from tastemill.settings import AddressSettings, ReviewSettings
-from tastemill.warehouse.commit import Commit
 
 Derive = Callable[[dict[str, pa.Array]], pa.Table]  # from the columns of the rows that are used
 HEADERS = {

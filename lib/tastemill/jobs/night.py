@@ -14,15 +14,15 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
-from tastemill.engine import parcels, parquet, paths
+from tastemill.engine import commit, parcels, parquet, paths
+from tastemill.engine.commit import Commit
 from tastemill.engine.parcels import Rows
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
-from tastemill.inputs import catalog, columns, identity, items, reader, texts
+from tastemill.inputs import columns, identity, items, reader, texts
 from tastemill.inputs.forgotten import Forgotten
 from tastemill.settings import Settings
-from tastemill.warehouse import commit, event_store, nights, statistics, tables
-from tastemill.warehouse.commit import Commit
+from tastemill.warehouse import catalog, event_store, nights, statistics, tables
 from tastemill.warehouse.event_store import Manifest
 from tastemill.warehouse.nights import digest
 from tastemill.warehouse.tables import Table

@@ -16,18 +16,18 @@ import pyspark
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from tastemill.engine import parcels, parquet, paths, session
+from tastemill.engine import commit, parcels, parquet, paths, session
 from tastemill.engine.arrays import encode, mask, places_by_key
 from tastemill.engine.parcels import Parcel
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError, StoreError
-from tastemill.inputs import chunks, columns, events, ids, ingest, lines, reader, sources
+from tastemill.inputs import chunks, columns, events, ids, lines, reader, sources
 from tastemill.inputs.forgotten import Forgotten
 from tastemill.inputs.sources import Pick, Source
 from tastemill.inputs.tally import Chunk, Reason, Tally
 from tastemill.live import journal
 from tastemill.settings import EventSettings, Settings
-from tastemill.warehouse import commit, event_store
+from tastemill.warehouse import event_store, ingest
 from tastemill.warehouse.nights import digest
 
 KAFKA = re.compile(r"kafka://((?:[\w.-]+:\d+,?)+)/([\w.,-]+)")

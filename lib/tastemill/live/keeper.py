@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from tastemill.engine import paths
+from tastemill.engine import commit, paths
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError, StoreError, from_tasks
 from tastemill.inputs.forgotten import Forgotten
@@ -23,7 +23,7 @@ from tastemill.live.reader import Generation
 from tastemill.progress import Progress, say
 from tastemill.publish import redis_client
 from tastemill.settings import Settings
-from tastemill.warehouse import commit, event_store, nights
+from tastemill.warehouse import event_store, nights
 
 GENERATIONS, HBASE_RETRY_SECONDS = "generations", 30
 SET_IF_WHOLE = """

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from tastemill.engine import parquet, paths
+from tastemill.engine import commit, parquet, paths
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.inputs import identity
@@ -18,7 +18,7 @@ from tastemill.jobs.night import Night, Request
 from tastemill.live import journal
 from tastemill.settings import MinHashSettings, Settings
 from tastemill.similarity import lsh, minhash
-from tastemill.warehouse import commit, event_store, nights
+from tastemill.warehouse import event_store, nights
 from tastemill.warehouse.nights import digest
 from tastemill.warehouse.tables import EXCLUDED_VISITORS, ITEM_CLUSTERS, ITEM_SIGNATURES, ITEMS, SIMILAR_ITEMS
 

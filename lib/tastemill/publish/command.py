@@ -5,12 +5,12 @@ import importlib
 from collections.abc import Sequence
 from typing import Any
 
-from tastemill.engine import session
+from tastemill.engine import commit, session
 from tastemill.errors import InputError
 from tastemill.publish import edition
 from tastemill.segments import scan
 from tastemill.settings import Settings
-from tastemill.warehouse import commit, tables
+from tastemill.warehouse import tables
 
 
 def publish(

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tastemill.engine import commit
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.profiles import online
-from tastemill.warehouse import commit, nights, tables
+from tastemill.warehouse import nights, tables
 from tastemill.warehouse.tables import Table
 
 # What applications read, and the job that makes it.

@@ -17,12 +17,12 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 
 from tastemill.engine import files, parcels, parquet, session
+from tastemill.engine.commit import Commit
 from tastemill.engine.parcels import Parcel
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import from_tasks
 from tastemill.publish.edition import Edition
 from tastemill.settings import Settings
-from tastemill.warehouse.commit import Commit
 
 TASKS_IN_ONE_PROCESS = 4  # it may hold the rows of this many
 Consume = Callable[[int, Iterator[Any]], Iterable[Parcel]]  # takes an address's contents, and gives reports

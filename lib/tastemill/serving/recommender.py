@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tastemill import config
+from tastemill.engine import commit
 from tastemill.errors import InputError, StoreError
 from tastemill.explore import results
 from tastemill.inputs.forgotten import Forgotten
@@ -26,7 +27,7 @@ from tastemill.serving.ranking import Context, Ranker, Weighed
 from tastemill.serving.snapshot import CATEGORY, Snapshot
 from tastemill.serving.surfaces import Surface
 from tastemill.settings import Settings
-from tastemill.warehouse import commit, nights, tables
+from tastemill.warehouse import nights, tables
 
 SECONDS_BETWEEN_LOOKS = 1
 LOG = logging.getLogger("tastemill")

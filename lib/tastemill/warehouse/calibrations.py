@@ -4,11 +4,10 @@ import datetime as dt
 
 import pyarrow.parquet as pq
 
-from tastemill.engine import paths
+from tastemill.engine import commit, paths
+from tastemill.engine.commit import Commit
 from tastemill.engine.paths import AnyPath
 from tastemill.profiles.calibration import Calibration
-from tastemill.warehouse import commit
-from tastemill.warehouse.commit import Commit
 
 FORMAT = 1
 FOLDER, FILE, PRIORS = "calibrations", "calibration.json", "priors.parquet"

@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from tastemill.engine import parcels, parquet, paths
+from tastemill.engine import commit, parcels, parquet, paths
 from tastemill.engine.arrays import hash_text, in_chunks, mask, places_by_key
+from tastemill.engine.commit import Commit
 from tastemill.engine.parcels import Parcel
 from tastemill.engine.paths import AnyPath
 from tastemill.engine.sizing import task_count
@@ -23,8 +24,7 @@ from tastemill.errors import InputError
 from tastemill.inputs.columns import DETAIL, EVENT_COLUMNS
 from tastemill.inputs.events import NO_DAY
 from tastemill.settings import EngineSettings
-from tastemill.warehouse import commit, nights
-from tastemill.warehouse.commit import Commit
+from tastemill.warehouse import nights
 
 FORMAT = 1
 FOLDER, MANIFEST = "events", nights.STORE_MANIFEST

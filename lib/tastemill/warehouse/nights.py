@@ -9,10 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tastemill.engine import paths
+from tastemill.engine import commit, paths
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
-from tastemill.warehouse import commit
 from tastemill.warehouse.tables import Table
 
 STORE_MANIFEST = "events/_store.json"

@@ -15,12 +15,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
-from tastemill.engine import parcels, paths
+from tastemill.engine import commit, parcels, paths
 from tastemill.engine.paths import AnyPath
 from tastemill.profiles import state
 from tastemill.profiles.facets import Facet
 from tastemill.profiles.plan import Cached
-from tastemill.warehouse import commit, nights
+from tastemill.warehouse import nights
 
 FORMAT = 1
 FOLDER, MANIFEST = "cache", "_cache.json"

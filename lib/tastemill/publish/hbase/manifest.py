@@ -4,10 +4,9 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from tastemill.engine import paths
+from tastemill.engine import commit, paths
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
-from tastemill.warehouse import commit
 
 FORMAT = 1
 FOLDER, NAME = "hfiles", "_manifest.json"

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from tastemill.engine import paths
+from tastemill.engine.commit import Commit
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.progress import Progress
@@ -13,7 +14,6 @@ from tastemill.publish.hbase import client, load, manifest
 from tastemill.publish.hbase.export import export
 from tastemill.publish.workers import Workers
 from tastemill.settings import Settings
-from tastemill.warehouse.commit import Commit
 
 
 def publish(out: AnyPath, editions: list[Edition], settings: Settings, write_only: bool) -> dict[str, str]:

@@ -7,18 +7,18 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
-from tastemill.engine import parcels, paths
+from tastemill.engine import commit, parcels, paths
 from tastemill.engine.arrays import mask
+from tastemill.engine.commit import Commit
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.inputs import chunks, columns, ids, reader
 from tastemill.inputs.forgotten import Forgotten
-from tastemill.inputs.ingest import fingerprints
 from tastemill.inputs.sources import Source, unchanged
 from tastemill.inputs.tally import Chunk, Reason, Tally
 from tastemill.settings import CatalogSettings
-from tastemill.warehouse import commit, event_store
-from tastemill.warehouse.commit import Commit
+from tastemill.warehouse import event_store
+from tastemill.warehouse.ingest import fingerprints
 
 FORMAT = 1
 FOLDER, MANIFEST = "catalog", "_catalog.json"

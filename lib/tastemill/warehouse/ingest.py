@@ -11,6 +11,7 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from tastemill.engine import parcels
+from tastemill.engine.commit import Commit
 from tastemill.errors import InputError
 from tastemill.inputs import actions, chunks, columns, events, reader, times
 from tastemill.inputs.forgotten import Forgotten
@@ -18,7 +19,6 @@ from tastemill.inputs.sources import File, Pick, Source, unchanged
 from tastemill.inputs.tally import Tally
 from tastemill.settings import EventSettings, Section, Settings
 from tastemill.warehouse import calibrations, event_store, nights, profile_cache
-from tastemill.warehouse.commit import Commit
 from tastemill.warehouse.event_store import Manifest
 
 CLOCK_SLACK_SECONDS = 86_400  # a local time that is read as UTC may be most of a day ahead
