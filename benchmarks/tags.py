@@ -25,7 +25,7 @@ from similar import TASTEMILL
 from tastemill.demo.shop import labels
 from tastemill.tags import addresses, rules
 
-TEXTS, WORDS_PER_TEXT, WORDS, KEYWORDS, PATIENCE = 1_000_000, 10, 50_000, 5000, 6
+TEXTS, WORDS_PER_TEXT, WORDS, KEYWORDS, PATIENCE = 1_000_000, 10, 50_000, 5000, 5.5
 QUERY = 'tag("t1") and (category("d1") >= 3 or not attribute("colour", "red"))'
 
 

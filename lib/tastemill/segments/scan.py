@@ -52,8 +52,8 @@ def users(available: list[Edition], asked: Query) -> tuple[pa.Array, list[Condit
             own = [condition for condition in wanted if SUBJECTS[condition.subject].table is each.table]
             read = functools.partial(_matching, each, own, needs_everyone)
             for matched in pool.map(read, each.files if own or needs_everyone else ()):
-                for condition, ids in matched.items():
-                    found[condition].append(ids)
+                for key, ids in matched.items():
+                    found[key].append(ids)
     sets = {condition: pc.unique(pa.chunked_array(parts, pa.string())) for condition, parts in found.items()}
     everyone = pc.unique(pa.chunked_array(sets.values()))
     chosen = query.fold(asked, lambda each: pc.is_in(everyone, sets[each]).to_numpy(zero_copy_only=False), joined)
