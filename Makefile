@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python $(PIP_INSTALL) --editable
 JARS := $(patsubst tests/%-pom.xml,.jars/%,$(wildcard tests/*-pom.xml))
 ENVIRONMENT ?= dist/environment.tar.gz
 
-.PHONY: setup demo test lint docs bench environment hbase java
+.PHONY: setup demo test test-long lint docs bench environment hbase java
 
 setup: .venv/installed
 
@@ -13,7 +13,10 @@ demo: java .venv/installed
 	@$(BIN)/tastemill demo
 
 test: java .venv/installed-dev $(if $(shell command -v mvn),$(JARS))
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not long'
+
+test-long: java .venv/installed-dev .jars/hbase
+	$(BIN)/pytest -m long
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

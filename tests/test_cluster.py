@@ -3,6 +3,8 @@
 import re
 import sys
 
+import pytest
+
 import oracles
 import servers
 import tastemill
@@ -35,6 +37,7 @@ def test_the_package_as_a_zip_and_arguments_that_stay_text(offline, cluster):
     assert "Did you mean similar.top_n" in refused.stdout + refused.stderr
 
 
+@pytest.mark.long
 def test_an_archive_hdfs_a_metastore_service_and_a_killed_worker(whole_site, cluster, hdfs, metastore):
     """The worker dies with half of the gathered visits on its disk, which `clusters` then needs."""
     archive, out = whole_site.folder / "environment.tar.gz", f"{hdfs}/results"

@@ -1,5 +1,6 @@
 """The report in a real browser, `tastemill.open`, and the notebooks."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -59,7 +60,8 @@ def test_the_report_and_open(whole_site):
     ]
     log = site.file("log.csv", "\n".join(["user_id,item_id,date,title,category,brand", *rows, "cut"]))
     site.run("similar", "--events", log, "--date", days[0])
-    site.run("--events", site.file("again.csv", log.read_bytes()), sets=["similar.method=lsh"])
+    tags = site.file("tags.yaml", json.dumps({HOSTILE: {HOSTILE: ["img"]}}))
+    site.run("--events", site.file("again.csv", log.read_bytes()), sets=["similar.method=lsh", f"tags.file={tags}"])
     page = in_chromium(Path(site.command("report").strip()))
     assert page.tags.keys() <= {*TAGS.split(), "svg", "text", "line", "rect", "polyline"} and page.tags["svg"] == 8
     assert not {"src", "href", "onerror"} & page.attributes and page.text.lstrip().startswith(

@@ -85,6 +85,7 @@ def test_the_demo_and_the_embedded_metastore(offline):
     assert not {"pyspark", "numba", "pandas"} & set(imports.split())
 
 
+@pytest.mark.long
 def test_a_kill_at_any_stage_changes_no_result(site):
     first = site.file("first.csv", LOG)
     second = site.file("second.csv", LOG.replace("2020-12-27", "2020-12-28")[:20_000] + "\nu1,late,2020-12-27,a\n")
@@ -107,6 +108,7 @@ def test_a_kill_at_any_stage_changes_no_result(site):
         assert site.tables() == expected
 
 
+@pytest.mark.long
 def test_a_wheel_runs_where_nothing_is_writable(offline):
     source, installed = offline.folder / "source", offline.folder / "installed"
     shutil.copytree(ROOT / "lib/tastemill", source / "lib/tastemill", ignore=shutil.ignore_patterns("__pycache__"))

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 
 import happybase
+import pyarrow.parquet as pq
 import pyspark
 import pytest
 
@@ -122,7 +123,9 @@ def test_a_folder_a_new_night_and_a_forgotten_user(whole_site, redis, redis_clie
     night(site, second[:120] + unseen)
     site.command("forget", "u20")
     assert "no recent events" in site.command("show", "user", "u20", "--live", *url, status=2)
-    assert "d20" not in str([rows_of(hour) for hour in (site.out / "live_events").iterdir()])
+    assert "d20" not in str(
+        [pq.ParquetFile(file).read().to_pylist() for file in site.out.glob("live_events/*/*.parquet")]
+    )
     site.file("in coming/d.csv", as_csv(second + third, HEADER))
     stream()
     everything = [event for event in FIRST + second + unseen + third if event[1] != "d20"]

@@ -50,13 +50,20 @@ def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
         if "sweeps" in options:
             assignments = [*assignments, *(f"evaluate.k={k}" for k in [options.pop("k")] if k)]
             options["sweeps"] = config.variants(file, assignments, options["sweeps"])
-        logging.getLogger().addFilter(lambda record: "KeyboardInterrupt" not in record.getMessage())  # py4j's traceback
+        logging.getLogger().addFilter(lambda _: not _was_interrupted(sys.exception()))  # py4j's tracebacks
         try:
             command(settings=config.load(file, assignments), **options)
-        except KeyboardInterrupt:
+        except BaseException as error:
+            if not _was_interrupted(error):
+                raise
             raise click.ClickException(f"Interrupted. {INTACT}") from None
 
     return loaded
+
+
+def _was_interrupted(error: BaseException | None) -> bool:
+    """Ctrl-C closes the connection to the JVM, so the calls that clean up after it fail too."""
+    return bool(error) and (isinstance(error, KeyboardInterrupt) or _was_interrupted(error and error.__context__))
 
 
 def _day(_context: click.Context, _option: click.Parameter, value: str | None) -> dt.date | None:
