@@ -86,7 +86,7 @@ def test_a_failed_job_keeps_the_events_and_the_last_night(site, monkeypatch):
 
 
 def test_a_second_run_is_refused_until_the_first_is_dead(offline):
-    code = "import pathlib, sys; from tastemill.warehouse import commit\n"
+    code = "import pathlib, sys; from tastemill.engine import commit\n"
     code += "with commit.writing(pathlib.Path(sys.argv[1])): print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", code, offline.out], stdin=-1, stdout=-1) as holder:
         holder.stdout.readline()

@@ -9,6 +9,8 @@ import time
 import zipfile
 from pathlib import Path
 
+import pytest
+
 import oracles
 import servers
 from test_similar import VISITS, as_csv
