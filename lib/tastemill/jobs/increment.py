@@ -22,7 +22,7 @@ from tastemill.profiles import traits
 from tastemill.warehouse import event_store, nights, profile_cache
 from tastemill.warehouse.nights import digest
 from tastemill.warehouse.profile_cache import LINKS, STATE, TRAITS
-from tastemill.warehouse.tables import ITEMS
+from tastemill.warehouse.tables import IDENTITY_LINKS, ITEMS
 
 EVENTS = pa.schema({"user_id": pa.string(), "item_id": pa.string(), "action": pa.string(), "age": pa.int32()})
 COLUMNS = EVENTS.names
@@ -71,7 +71,7 @@ class Increment:
         for file in states:
             paths.move(file.path, self._folder / STATE / f"{file.group}.parquet")
         if night.links is not None:
-            paths.copy(night.links_folder, self._folder / LINKS)
+            paths.copy(night.written[IDENTITY_LINKS.name], self._folder / LINKS)
         facts = str(night.day), night.store.reads, self._rows, self.tasks, self._basis, self._versions
         profile_cache.save(self._folder, profile_cache.Manifest(*facts, sizes={}))
         night.change.adopt(self._folder, profile_cache.FOLDER)

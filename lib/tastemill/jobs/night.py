@@ -61,7 +61,6 @@ class Night:
         self.texts: dict[str, reader.Input] = {}  # `reviews` and `addresses`, if given
         self.keeps_cache = True
         self.shared: dict[str, Any] = {}  # what one job leaves for another
-        self.links_folder = self.scratch("links")
         self.links_version: str | None = None  # set by `links`
         try:
             stored_columns = self.catalog["listed"] if self.catalog else store.columns
@@ -90,11 +89,13 @@ class Night:
     def links(self) -> DataFrame | None:
         if not (self.store.has_anonymous and identity.can_link(self.store.columns)):
             return None
-        links, seen = self.owned().dropna(subset="anonymous_since"), Observation()
+        table, links, seen = tables.IDENTITY_LINKS, self.owned().dropna(subset="anonymous_since"), Observation()
         links = links.observe(seen, F.count("*"), F.bit_xor(F.xxhash64(*links.columns)))  # in any order of the rows
-        links.write.parquet(paths.uri(self.links_folder))
-        self.links_version = digest(*seen.get.values())
-        return self.read(self.links_folder, links.schema)
+        folder = self.written[table.name] = self.change.stage(nights.partition(table, self.day))
+        links.write.parquet(paths.uri(folder))
+        count, checksum = seen.get.values()
+        self.figures[table.name], self.links_version = {"rows": count}, digest(count, checksum)
+        return self.read(folder, table.ddl)
 
     def linked(self, events: DataFrame) -> DataFrame:
         return events if self.links is None else identity.linked(events, self.links)

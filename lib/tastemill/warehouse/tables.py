@@ -72,6 +72,12 @@ EXCLUDED_VISITORS = Table(
     "Visitors that were left out, and why. `kind` is `user`, `device`, `session` or `order`.",
     key_columns=3,
 )
+IDENTITY_LINKS = Table(
+    "identity_links",
+    "kind string, id string, user_id string, anonymous_since date",
+    "Each `session` and `device` whose anonymous events count as a user's, and the day of the first.",
+    key_columns=2,
+)
 CATEGORY_PREFERENCES = Table(
     "category_preferences",
     "user_id string, level int, category string, weight double, score double, tier string",
@@ -143,6 +149,7 @@ ALL = [
     ITEM_CLUSTERS,
     BASKET_RULES,
     EXCLUDED_VISITORS,
+    IDENTITY_LINKS,
     CATEGORY_PREFERENCES,
     CATEGORY_EVIDENCE,
     CATEGORY_POPULARITY,
