@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import json
 import os
 import re
@@ -71,6 +72,7 @@ def choose_and_judge(out, inputs, nights):
 async def load(port, path, rate, midway=None):
     """Requests leave on a fixed schedule, and each is timed from when it was due."""
     idle, results, users = asyncio.Queue(), [], np.random.default_rng(1).integers(500_000, size=rate * SECONDS)
+    gc.freeze()  # a sweep in this process would count as the server's time
     for _ in range(CONNECTIONS):
         idle.put_nowait(await asyncio.open_connection(servers.HOST, port))
 
@@ -107,10 +109,10 @@ def load_test(out):
                 print(process.stderr.readline().decode().strip(), f"after {time.perf_counter() - started:.0f} s")
                 print(f"{psutil.Process(process.pid).memory_info().rss / 1e9:.1f} GB")
                 time.sleep(2)
-                uvloop.run(load(port, "recommendations", 500))
+                uvloop.run(load(port, "recommendations", 1000))
                 uvloop.run(load(port, "profile", 1200))
                 print("With Redis killed half-way:")
-                for path, rate in ("recommendations", 500), ("profile", 1200):
+                for path, rate in ("recommendations", 1000), ("profile", 1200):
                     redis.restart()
                     uvloop.run(load(port, path, rate, redis.stop))
             finally:

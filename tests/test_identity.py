@@ -1,8 +1,11 @@
 """Whose events are whose, and forgetting a user."""
 
+import datetime as dt
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import tastemill
 from conftest import rows_of
 from tastemill.inputs.forgotten import Forgotten
 
@@ -46,6 +49,11 @@ def test_links(site):
         ("user", "dealer", "reseller on 3 devices: left out of linking"),
     ]
     assert site.table("excluded_visitors") == never_linked
+    links = [("device", "phone", "ann"), ("session", "s1", "ann"), ("session", "s2", "ann")]
+    assert [row[:3] for row in site.table("identity_links")] == links
+    for days in 1, 90:  # what ann bought before she signed in is not offered to her
+        shop = tastemill.Recommender(site.out, sets=[f"serve.history_days={days}"], date=dt.date(2026, 1, 2))
+        assert [row["item_id"] for row in shop.recommend("ann")["items"]] == ["nobody", "waiting"]
 
     site.run("similar", sets=[*SETS, "similar.max_purchases_per_user=5"])
     assert site.pairs() == {("own", "waiting"), ("waiting", "own")}

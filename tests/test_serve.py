@@ -3,12 +3,14 @@
 import concurrent.futures
 import contextlib
 import datetime as dt
+import gc
 import json
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import weakref
 from collections import Counter
 from pathlib import Path
 
@@ -120,14 +122,14 @@ def test_scores_equal_the_documented_formula(opening, night):
     for place, item in enumerate(recent):
         seeds[item] += 0.8**place
         tastes.update(dict.fromkeys(sources[item], 0.8**place))
+    bought = {row["item_id"] for row in events if row["user_id"] == users[0] and row["action"] == "purchase"}
+    scores, hottest = Counter(), max(heat.values())
+    for item in near.keys() - bought - {*recent}:
+        similarity = sum(score * seeds[other] for other, score in near[item].items()) / sum(near[item].values())
+        liking = 0.02 * sum(tastes[source] for source in sources[item]) + 0.002
+        scores[item] = similarity + liking * (heat[item] / hottest) ** 0.5
     answer = shop.recommend(users[0], recent=recent)["items"]
-    for row in answer:
-        own, popularity = near[item := row["item_id"]], (heat[item] / max(heat.values())) ** 0.5
-        similarity = sum(score * seeds[other] for other, score in own.items()) / sum(own.values())
-        assert row["score"] == pytest.approx(
-            similarity + (0.02 * sum(tastes[s] for s in sources[item]) + 0.002) * popularity
-        )
-    assert [row["score"] for row in answer] == sorted((row["score"] for row in answer), reverse=True)
+    assert [(row["item_id"], pytest.approx(row["score"])) for row in answer] == scores.most_common(20)
     assert [(row["item_id"], row["score"]) for row in shop.similar("sku5")["items"]] == sorted(
         near["sku5"].items(), key=lambda pair: -pair[1]
     )
@@ -175,6 +177,8 @@ def test_redis_a_new_night_and_forgetting(out, night, opening, whole_site, redis
     assert ids(first)[0] not in ids(hit) and hit["cached"]
 
     assert shop.recommend(gone)["items"] != shop.recommend("a stranger")["items"]
+    gc.freeze()  # as in the server, where only its reference count can free the old night
+    old_night = weakref.ref(shop._loaded.night)
     site.command("forget", gone)
     wait_for(lambda: not redis_client.exists(f"candidates:home:{gone}"))
     shop.refresh()
@@ -191,7 +195,8 @@ def test_redis_a_new_night_and_forgetting(out, night, opening, whole_site, redis
         sets=SETS,
     )
     wait_for(lambda: str(shop.day) == "2026-06-30")
-    assert withdrawn not in ids(answer := shop.recommend(user)) and not answer["cached"]
+    assert withdrawn not in ids(answer := shop.recommend(user)) and not answer["cached"] and not old_night()
+    gc.unfreeze()
 
 
 def test_hbase_gives_the_same_and_a_silent_store_is_not_waited_for(out, night, opening, offline, hbase):

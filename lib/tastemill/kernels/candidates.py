@@ -1,10 +1,22 @@
-"""The loops of one request. A key's list is `members[starts[key]:starts[key + 1]]`, with `values` alongside."""
+"""The loops of one request. Arguments are plain tuples, which numba takes four times as fast as named ones."""
+
+from collections.abc import Sequence
 
 import numpy as np
+from numba.typed import List
 from numpy.typing import NDArray
 
 from tastemill.kernels.compiler import inlined, kernel
 from tastemill.kernels.lists import ONE, Numbers
+
+RULE, ITEM_TO_ITEM, SOURCE, VECTOR, POPULAR, FALLBACK = (1 << bit for bit in range(6))
+ALL, ITEMS_PER_SOURCE, RECENT_DECAY, HISTORY_WEIGHT = 1 << 30, 50, 0.8, 0.2
+Lists = tuple[Numbers, Numbers, NDArray]  # a key's list is `members[starts[key]:starts[key + 1]]`, with `values`
+Weighed = tuple[Numbers, NDArray]
+Interests = tuple[Weighed, Weighed]  # items and sources
+Selector = tuple[int, int, Lists]  # its kind, its limit, and what it selects from
+Layout = tuple[Numbers, NDArray, NDArray]  # of each selector its stream and whether it is a rule; the quotas
+Found = NDArray  # items over their selectors
 
 
 @inlined
@@ -25,15 +37,22 @@ def _slot(table: NDArray[np.int64], key: int) -> int:
 
 
 @kernel
-def spread(
-    starts: Numbers, members: Numbers, values: NDArray, keys: Numbers, weights: NDArray, each: int, most: int
-) -> tuple[Numbers, NDArray]:
+def packed(*selectors: Selector) -> Sequence[Selector]:
+    """So that `find` is compiled once, whatever their number."""
+    return List(selectors)
+
+
+@kernel
+def spread(lists: Lists, weighed: Weighed, each: int, most: int, barred: Numbers) -> Weighed:
     """The `most` members with the highest Σ weight · value, over the first `each` of every key's list."""
-    bound = 0
+    (starts, members, values), (keys, weights), bound = lists, weighed, 0
     for key in keys:
         bound += min(each, int(np.int64(starts[key + ONE] - starts[key])))
-    table, found, sums, count = _table(bound), np.empty(bound, np.uint32), np.zeros(bound), 0
+    table, found, sums, count = _table(bound + len(barred)), np.empty(bound, np.uint32), np.zeros(bound + 1), 0
     places = np.empty(len(table), np.int64)
+    for item in barred:
+        slot = _slot(table, np.int64(item))
+        table[slot], places[slot] = item, bound
     for number, key in enumerate(keys):
         for at in range(starts[key], min(starts[key + ONE], starts[key] + each)):
             slot = _slot(table, np.int64(members[at]))
@@ -46,8 +65,19 @@ def spread(
 
 
 @kernel
-def dot(starts: Numbers, members: Numbers, values: NDArray, items: Numbers, keys: Numbers, weights: NDArray) -> NDArray:
-    """For each item, Σ value · weight over the members of its list that are among `keys`."""
+def interests(item_sources: Lists, recent: Numbers, skipped: Numbers, history: Weighed, tastes: Weighed) -> Interests:
+    """The recent items but the `skipped`, and the history; the sources of those recent items, and the tastes."""
+    places = np.array([place for place, item in enumerate(recent) if item not in skipped])
+    items, weights = recent[places], RECENT_DECAY**places
+    sources, shares = spread(item_sources, (items, weights), ALL, ALL, recent[:0])
+    seeds = np.concatenate((items, history[0])), np.concatenate((weights, HISTORY_WEIGHT * history[1]))
+    return seeds, (np.concatenate((sources, tastes[0])), np.concatenate((shares, tastes[1])))
+
+
+@kernel
+def dot(lists: Lists, items: Numbers, weighed: Weighed) -> NDArray:
+    """For each item, Σ value · weight over the members of its list that are weighed."""
+    (starts, members, values), (keys, weights) = lists, weighed
     table, sums = _table(4 * len(keys)), np.zeros(len(items))
     held = np.zeros(len(table))
     for number, key in enumerate(keys):
@@ -61,34 +91,49 @@ def dot(starts: Numbers, members: Numbers, values: NDArray, items: Numbers, keys
 
 
 @kernel
-def sift(found: NDArray, streams: Numbers, allowed: NDArray[np.bool_], barred: Numbers) -> NDArray:
-    """The columns (item, selector) of `found` whose item may be shown, once for each stream."""
-    table, kept, count = _table(found.shape[1] + len(barred)), np.empty_like(found), 0
+def score(links: Lists, item_sources: Lists, popularity: NDArray, items: Numbers, liked: Interests) -> NDArray:
+    """similarity + (0.02 · affinity + 0.002) · popularity"""
+    return dot(links, items, liked[0]) + (0.02 * dot(item_sources, items, liked[1]) + 0.002) * popularity[items]
+
+
+@kernel
+def find(
+    selectors: Sequence[Selector], layout: Layout, kinds: int, liked: Interests, cap: int, given: Found, barred: Numbers
+) -> tuple[Found, int]:
+    """What is `given`, and up to `cap` from each selector of those kinds; once for each stream, and not if barred.
+
+    Also a bit for each stream that has fewer than its quota.
+    """
+    lists = []
+    for number, (kind, limit, own) in enumerate(selectors):
+        items = own[1] if kind & kinds else own[1][:0]
+        if kind & kinds & ITEM_TO_ITEM:
+            items = spread(own, liked[0], ALL, min(limit, cap), barred)[0]
+        elif kind & kinds & SOURCE:
+            items = spread(own, liked[1], min(ITEMS_PER_SOURCE, cap), min(limit, cap), barred)[0]
+        lists.append(np.concatenate((given[0][given[1] == number], items)))
+
+    bound, left, count = sum([len(items) for items in lists]), layout[2].copy(), 0
+    table, found = _table(bound + len(barred)), np.empty((2, bound), np.uint32)
     for item in barred:
         table[_slot(table, np.int64(item))] = item
-    for at in range(found.shape[1]):
-        item = np.int64(found[0, at])
-        key = item + (np.int64(streams[found[1, at]] + ONE) << 28)
-        bar, slot = _slot(table, item), _slot(table, key)
-        if allowed[item] and table[bar] < 0 and table[slot] < 0:
-            table[slot], kept[0, count], kept[1, count] = key, item, found[1, at]
-            count += 1
-    return kept[:, :count].copy()
+    for number, stream in enumerate(layout[0]):
+        for item in lists[number]:
+            key = np.int64(item) + (np.int64(stream + ONE) << 32)
+            slot = _slot(table, key)
+            if table[slot] < 0 and table[_slot(table, np.int64(item))] < 0:
+                table[slot], found[0, count], found[1, count] = key, item, number
+                left[stream] -= 1
+                count += 1
+    return found[:, :count].copy(), ((left > 0) << np.arange(len(left))).sum()
 
 
 @kernel
-def short(found: NDArray, streams: Numbers, quotas: NDArray) -> int:
-    """A bit for each stream with fewer candidates than its quota."""
-    left = quotas.copy()
-    for selector in found[1]:
-        left[streams[selector]] -= 1
-    return ((left > 0) << np.arange(len(left))).sum()
-
-
-@kernel
-def fill(found: NDArray, order: NDArray, streams: Numbers, is_rule: NDArray, quotas: NDArray, size: int) -> NDArray:
-    """The places of `size` distinct items, in `order`: rules' items to their quotas, then the others, then any."""
-    table, left, is_taken, count = _table(size), quotas.copy(), np.zeros(len(order), np.bool_), 0
+def fill(layout: Layout, found: Found, scores: NDArray, order: NDArray) -> tuple[Found, NDArray]:
+    """As many distinct items as the quotas, in `order`: rules' items to their quotas, then the others, then any."""
+    streams, is_rule, quotas = layout
+    size, left, is_taken, count = quotas.sum(), quotas.copy(), np.zeros(len(order), np.bool_), 0
+    table = _table(size)
     for turn in range(3):
         for place, at in enumerate(order):
             if count == size:
@@ -101,4 +146,16 @@ def fill(found: NDArray, order: NDArray, streams: Numbers, is_rule: NDArray, quo
                 table[slot], is_taken[place] = item, True
                 left[streams[selector]] -= 1
                 count += 1
-    return order[is_taken]
+    return found[:, order[is_taken]], scores[order[is_taken]]
+
+
+@kernel
+def keep(layout: Layout, found: Found, scores: NDArray, order: NDArray, k: int) -> tuple[Found, NDArray, int]:
+    """Each stream's first k, without what rules found; and a bit for each stream that has more."""
+    streams, is_rule, quotas = layout
+    counts, is_kept = np.zeros_like(quotas), np.zeros(len(order), np.bool_)
+    for place, selector in enumerate(found[1][order]):
+        if not is_rule[selector]:
+            counts[streams[selector]] += 1
+            is_kept[place] = counts[streams[selector]] <= k
+    return found[:, order[is_kept]], scores[order[is_kept]], ((counts > k) << np.arange(len(counts))).sum()

@@ -33,7 +33,7 @@ def unpacked(value: bytes | None, version: bytes, oldest: float) -> Entry | None
     _, written, recent, count, cut_streams = HEADER.unpack_from(value)
     if written <= oldest:
         return None
-    words = np.frombuffer(value, np.uint32, offset=HEADER.size)
+    words = np.frombuffer(bytearray(value), np.uint32, offset=HEADER.size)  # numba would compile again for read-only
     found, scores = words[recent : recent + 2 * count].reshape(2, count), words[recent + 2 * count :].view("<f4")
     return Entry(version, written, cut_streams, words[:recent], found, scores)
 

@@ -1,18 +1,20 @@
 """`tastemill serve`: the Recommender over HTTP."""
 
+import asyncio
 import contextlib
+import gc
 import hmac
 import ipaddress
 import os
 import socket
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 import prometheus_client as prometheus
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -21,11 +23,12 @@ from pydantic import BaseModel
 from tastemill.errors import InputError
 from tastemill.progress import say
 from tastemill.serving.recommender import Recommender
+from tastemill.serving.stores import THREADS
 from tastemill.settings import Settings
 
 TOKEN, MIN_TOKEN_LENGTH, MAX_IDS = "TASTEMILL_SERVE_TOKEN", 16, 1000
 BUCKETS = 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1
-Ids = Annotated[list[str], Query(default_factory=list, max_length=MAX_IDS)]
+Ids = Annotated[tuple[str, ...], Query(max_length=MAX_IDS)]
 
 
 class Answer(BaseModel):
@@ -80,13 +83,14 @@ def serve(out: str, host: str, port: int, settings: Settings) -> None:
         options = uvicorn.Config(
             app(recommender, token, ["localhost", host, name]), access_log=False, log_level="warning"
         )
+        gc.freeze()  # a sweep of all that is loaded takes longer than a store's deadline
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(options).run([listening])
 
 
 def app(recommender: Recommender, token: str | None, local_names: list[str]) -> FastAPI:
     """With no token, only requests that name a local host are taken, or any web page could read profiles."""
-    registry = prometheus.CollectorRegistry()
+    registry, threads = prometheus.CollectorRegistry(), ThreadPoolExecutor(THREADS)
     prometheus.ProcessCollector(registry=registry)
     seconds = prometheus.Histogram("tastemill_seconds", "Time to answer", ["route"], buckets=BUCKETS, registry=registry)
     cached = prometheus.Counter("tastemill_recommendations", "Answers", ["cached", "group"], registry=registry)
@@ -102,7 +106,10 @@ def app(recommender: Recommender, token: str | None, local_names: list[str]) -> 
     async def answer(method: Callable[..., dict[str, Any]], *arguments: Any) -> Response:
         """In memory it takes less time than handing over to a thread."""
         started = time.perf_counter()
-        found = await run_in_threadpool(method, *arguments) if recommender.uses_stores else method(*arguments)
+        if recommender.settings.hbase.thrift or (recommender.settings.redis.url and method != recommender.profile):
+            found = await asyncio.get_running_loop().run_in_executor(threads, method, *arguments)
+        else:
+            found = method(*arguments)
         seconds.labels(method.__name__).observe(time.perf_counter() - started)
         for part in found["degraded"]:
             degraded.labels(part).inc()
@@ -124,7 +131,12 @@ def app(recommender: Recommender, token: str | None, local_names: list[str]) -> 
         responses={400: {"description": "No such surface, or it needs an item"}},
     )
     async def recommendations(
-        user_id: str, recent: Ids, shown: Ids, bought: Ids, surface: str | None = None, item: str | None = None
+        user_id: str,
+        recent: Ids = (),
+        shown: Ids = (),
+        bought: Ids = (),
+        surface: str | None = None,
+        item: str | None = None,
     ) -> Response:
         """Repeat `recent` (newest first), `shown` and `bought` for each item. `item` is the one being viewed."""
         return await answer(recommender.recommend, user_id, surface, recent, shown, bought, item)

@@ -1,21 +1,26 @@
 """Rows grouped by a numbered key."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
-from tastemill.kernels.lists import Numbers, starts_of
+from tastemill.kernels.candidates import Lists, Weighed
+from tastemill.kernels.lists import starts_of
+
+EMPTY = np.empty(0, np.uint32), np.empty(0)
 
 
-class Lists(NamedTuple):
-    starts: Numbers
-    members: Numbers
-    values: NDArray
+def of(lists: Lists, key: int | None) -> Weighed:
+    if key is None:
+        return EMPTY
+    starts, members, values = lists
+    return members[rows := slice(starts.item(key), starts.item(key + 1))], values[rows]
 
-    def of(self, key: int | None) -> tuple[Numbers, NDArray]:
-        rows = slice(0) if key is None else slice(self.starts[key], self.starts[key + 1])
-        return self.members[rows], self.values[rows]
+
+def within(lists: Lists, kept: NDArray[np.bool_]) -> Lists:
+    if kept.all():
+        return lists
+    starts, members, values = lists
+    return np.append(0, kept.cumsum())[starts].astype(np.uint32), members[kept], values[kept]
 
 
 def best_first(keys: NDArray, members: NDArray, values: NDArray, count: int, most: int | None = None) -> Lists:
@@ -27,4 +32,4 @@ def best_first(keys: NDArray, members: NDArray, values: NDArray, count: int, mos
     order = np.lexsort([-values, keys := (pairs >> 32).astype(np.uint32)])
     if most:
         order = order[np.arange(len(keys)) - starts_of(keys, count)[keys] < most]
-    return Lists(starts_of(keys[order], count), pairs[order].astype(np.uint32), values[order])
+    return starts_of(keys[order], count), pairs[order].astype(np.uint32), values[order]

@@ -1,22 +1,16 @@
-"""What is known of one request, and the default ranker.
-
-score = similarity + (0.02 · affinity + 0.002) · popularity
-"""
+"""What is known of one request, and the default ranker."""
 
 from collections.abc import Callable
 
-import numpy as np
 from numpy.typing import NDArray
 
 from tastemill.kernels import candidates
+from tastemill.kernels.candidates import Weighed
 from tastemill.kernels.lists import Numbers
+from tastemill.serving.lists import EMPTY
 from tastemill.serving.snapshot import Snapshot
 
 RECENT_ITEMS = 20
-RECENT_WEIGHTS = 0.8 ** np.arange(RECENT_ITEMS)
-HISTORY_WEIGHT, AFFINITY_WEIGHT, POPULARITY_WEIGHT = 0.2, 0.02, 0.002
-ALL = 1 << 30
-Weighed = tuple[Numbers, NDArray]
 
 
 class Context:
@@ -27,18 +21,15 @@ class Context:
     ) -> None:
         self.night, self.user_id, self.surface = night, user_id, surface
         self.recent = recent[:RECENT_ITEMS]  # newest first
-        weights = RECENT_WEIGHTS[: len(self.recent)]
-        self.seeds = np.concatenate([self.recent, history[0]]), np.concatenate([weights, HISTORY_WEIGHT * history[1]])
-        sources, shares = candidates.spread(*night.item_sources, self.recent, weights, ALL, ALL)
-        self.sources = np.concatenate([sources, tastes[0]]), np.concatenate([shares, tastes[1]])
+        self.interests = candidates.interests(night.item_sources, self.recent, EMPTY[0], history, tastes)
 
     def similarity(self, items: Numbers) -> NDArray:
         """To the recent items and the history."""
-        return candidates.dot(*self.night.links, items, *self.seeds)
+        return candidates.dot(self.night.links, items, self.interests[0])
 
     def affinity(self, items: Numbers) -> NDArray:
         """The sum of the user's weights for the item's category and attribute values."""
-        return candidates.dot(*self.night.item_sources, items, *self.sources)
+        return candidates.dot(self.night.item_sources, items, self.interests[1])
 
     def popularity(self, items: Numbers) -> NDArray:
         """From 0 to 1."""
@@ -49,5 +40,5 @@ Ranker = Callable[[Context, Numbers], NDArray]
 
 
 def default(context: Context, items: Numbers) -> NDArray:
-    liking = AFFINITY_WEIGHT * context.affinity(items) + POPULARITY_WEIGHT
-    return context.similarity(items) + liking * context.popularity(items)
+    night = context.night
+    return candidates.score(night.links, night.item_sources, night.popularity, items, context.interests)

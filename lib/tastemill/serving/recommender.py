@@ -20,10 +20,12 @@ from tastemill.engine import commit
 from tastemill.errors import InputError, StoreError
 from tastemill.explore import results
 from tastemill.inputs.forgotten import Forgotten
+from tastemill.kernels.candidates import Weighed
 from tastemill.kernels.lists import Numbers
 from tastemill.serving import cache, ranking, stores
 from tastemill.serving.feed import Feed
-from tastemill.serving.ranking import Context, Ranker, Weighed
+from tastemill.serving.lists import EMPTY, of
+from tastemill.serving.ranking import Context, Ranker
 from tastemill.serving.snapshot import CATEGORY, Snapshot
 from tastemill.serving.surfaces import Surface
 from tastemill.settings import Settings
@@ -40,7 +42,7 @@ class Loaded:
         self.has_tags = bool(nights.newest(out, tables.USER_TAGS, day))
         self.cache = cache.InProcess(settings.serve.cache_mb << 20)
         shaping = settings.serve.model_dump(include={"surfaces", "history_days", "ranker"})
-        self.entry_version = functools.cache(lambda k: nights.digest(self.version, shaping, k).encode())
+        self.entry_version = functools.cache(functools.partial(_entry_version, self.version, shaping))
 
 
 class Recommender:
@@ -64,8 +66,7 @@ class Recommender:
         self._ranker = ranker or _named(chosen.serve.ranker)
         self._redis = stores.Redis(chosen) if chosen.redis.url else None
         self._hbase = stores.HBase(chosen) if chosen.hbase.thrift else None
-        self.uses_stores, self.problem = bool(self._redis or self._hbase), ""
-        self._closed, self._cleared = threading.Event(), Forgotten()
+        self.problem, self._closed, self._cleared = "", threading.Event(), Forgotten()
         self._fixed: tuple[None, int, float] | None = None
         self._loaded = self._load()
         self._forgotten = Forgotten(**nights.forgotten(self._out))
@@ -118,10 +119,10 @@ class Recommender:
             bought = [*bought, *(event["item_id"] for event in events if event["action"] == "purchase")]
 
         night, user = loaded.night, None if is_forgotten else loaded.night.users.get(user_id)
-        latest = night.numbers(dict.fromkeys([item, *recent] if item else recent))
-        tastes = self._tastes(night, user_id, degraded) if self._hbase and not is_forgotten else night.tastes.of(user)
-        context = Context(night, user_id, own.name, latest, night.history.of(user), tastes)
-        barred = np.concatenate([latest, night.bought.of(user)[0], night.numbers([*shown, *bought])])
+        latest = night.numbers([item, *recent] if item else recent)
+        tastes = self._tastes(night, user_id, degraded) if self._hbase and not is_forgotten else of(night.tastes, user)
+        context = Context(night, user_id, own.name, latest, of(night.history, user), tastes)
+        barred = np.concatenate([latest, of(night.bought, user)[0], night.numbers([*shown, *bought])])
         ranker = functools.partial(_checked, self._ranker, degraded) if self._ranker else ranking.default
         feed, version = Feed(own, context, barred, ranker), loaded.entry_version(k)
 
@@ -133,7 +134,7 @@ class Recommender:
                 self._redis.guard(degraded, self._redis.set, key, value, ttl_seconds)
             else:
                 loaded.cache.set(key, value)
-        facts = {"cached": bool(hit), "ranked": len(ranked.scores), "group": group, "degraded": degraded}
+        facts = {"cached": bool(hit), "ranked": len(ranked[1]), "group": group, "degraded": degraded}
         return {"items": feed.items(ranked), **facts, "night": str(night.day)}
 
     def similar(self, item_id: str, top_n: int = 20) -> dict[str, Any]:
@@ -141,7 +142,7 @@ class Recommender:
         if top_n < 1:
             raise InputError("top_n must be 1 or more.")
         night, item_id, degraded = self._loaded.night, str(item_id).strip(), list[str]()
-        others, scores = night.similar.of(night.items.get(item_id))
+        others, scores = of(night.similar, night.items.get(item_id))
         pairs = [(night.names[o], s) for o, s in zip(others.tolist(), scores.tolist(), strict=True) if night.offered[o]]
         if is_live := bool(self._redis and not pairs):
             assert self._redis
@@ -201,7 +202,7 @@ class Recommender:
     def _compile(self) -> None:
         """So that no request waits for numba."""
         night = self._loaded.night
-        context = Context(night, "", "", night.numbers(()), night.history.of(None), night.tastes.of(None))
+        context = Context(night, "", "", EMPTY[0], EMPTY, EMPTY)
         for surface in self._loaded.surfaces.values():
             (feed := Feed(surface, context, context.recent, ranking.default)).items(ranked := feed.anew())
             feed.from_entry(feed.entry(ranked, 1, b"", 0), 1)
@@ -218,6 +219,10 @@ class Recommender:
         }
         known = {night.sources[name]: weight / 10 for name, weight in weights.items() if name in night.sources}
         return np.array(list(known), np.uint32), np.array(list(known.values()), float)
+
+
+def _entry_version(night_version: str, shaping: dict[str, Any], k: int) -> bytes:
+    return nights.digest(night_version, shaping, k).encode()
 
 
 def _named(name: str | None) -> Ranker | None:

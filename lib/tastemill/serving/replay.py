@@ -2,6 +2,7 @@
 
 import datetime as dt
 import functools
+import gc
 import itertools
 import tempfile
 import time
@@ -98,13 +99,15 @@ def replay(
     by_user = defaultdict(list)
     for event in zip(*events.to_pydict().values(), strict=True):
         by_user[event[1]].append(event)
-    modes, users = [(0, 0.0), *itertools.product(ks, ttls)], iter(by_user.values())
+    modes, users = [*dict.fromkeys([(0, 0.0), *itertools.product(ks, ttls)])], iter(by_user.values())
     outcomes: dict[tuple[int, float], list[Outcome]] = {mode: [] for mode in modes}
     while some := list(itertools.islice(users, USERS_PER_TURN)):
-        for mode, found in outcomes.items():
+        gc.freeze()  # or some request would pay for a sweep of all the outcomes so far
+        for mode in modes:
             trying = recommender.with_cache(*mode)
-            found += (outcome for own in some for outcome in _requests(trying, surface, own))
-    return [_figures(mode, found, outcomes[modes[0]]) for mode, found in outcomes.items()]
+            outcomes[mode] += (outcome for own in some for outcome in _requests(trying, surface, own))
+        modes.append(modes.pop(0))  # the first warms the processor's cache for the others
+    return [_figures(mode, found, outcomes[0, 0.0]) for mode, found in outcomes.items()]
 
 
 def _requests(recommender: Recommender, surface: str | None, events: list[tuple]) -> Iterator[Outcome]:

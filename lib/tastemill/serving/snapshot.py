@@ -2,6 +2,7 @@
 
 import datetime as dt
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,19 +16,20 @@ from tastemill.errors import InputError
 from tastemill.kernels.lists import Numbers, starts_of
 from tastemill.profiles import online
 from tastemill.publish import edition
-from tastemill.serving.lists import best_first
+from tastemill.serving import history
+from tastemill.serving.lists import best_first, of
 from tastemill.settings import Settings
 from tastemill.warehouse import nights, tables
 from tastemill.warehouse.tables import Table
 
 CATEGORY = "category"
 HISTORY_ITEMS, HISTORY_HALF_LIFE_DAYS, POPULARITY_HALF_LIFE_DAYS = 50, 14, 7
+LINKS_TO_AN_ITEM = 200
 PROFILE = {  # the key in an answer, its table, and the columns with the number last
     "categories": (tables.CATEGORY_PREFERENCES, ["level", "category", "score"]),
     "attributes": (tables.ATTRIBUTE_PREFERENCES, ["category", "attribute", "value", "preference"]),
     "tags": (tables.USER_TAGS, ["kind", "tag", "score"]),
 }
-EVENTS = pa.schema({"user_id": pa.string(), "item_id": pa.string(), "is_purchase": pa.bool_(), "age": pa.int32()})
 
 
 class Snapshot:
@@ -35,7 +37,7 @@ class Snapshot:
         """If `is_latest`, purchases that are stored but wait for the next night count too."""
         self._out, self.day = out, day
         catalog, similar = self.table(tables.ITEMS), self.table(tables.SIMILAR_ITEMS)
-        events = _events(out, day, settings.serve.history_days, is_latest)
+        events = history.read(out, day, self.table(tables.IDENTITY_LINKS), settings.serve.history_days, is_latest)
         items, written = encode(events["item_id"])
         products = pc.coalesce(catalog["product_id"].take(pc.index_in(written, whole(catalog["item_id"]))), written)
         parts = [products, catalog["product_id"], similar["item_id"], similar["similar_item_id"]]
@@ -49,10 +51,11 @@ class Snapshot:
         self.titles = catalog["title"].take(pc.index_in(self.item_ids, whole(catalog["item_id"]))).to_pylist()
 
         self.similar = best_first(own, others, scores := similar["score"].to_numpy(), count)
-        self.links = self.similar._replace(
-            values=self.similar.values
-            / np.maximum(np.bincount(own, scores, count), 1e-300).repeat(np.diff(self.similar.starts))
-        )
+        starts, neighbours, weights = self.similar
+        totals = np.maximum(np.bincount(own, scores, count), 1e-300)
+        self.links = starts, neighbours, weights / totals.repeat(np.diff(starts))
+        owners = np.arange(count).repeat(np.diff(starts))
+        self.linked_from = best_first(neighbours, owners, self.links[2], count, LINKS_TO_AN_ITEM)
         self._add_events(events, seen[items])
         self._add_sources(catalog, listed)
         self._add_profiles(is_in_hbase=bool(settings.hbase.thrift))
@@ -65,9 +68,10 @@ class Snapshot:
             [schema.empty_table(), *(nights.read(file, schema.names).cast(schema) for file in files)]
         )
 
-    def numbers(self, item_ids: Any) -> Numbers:
-        """Of those that the night knows."""
-        return np.array([number for number in map(self.items.get, item_ids) if number is not None], np.uint32)
+    def numbers(self, item_ids: Iterable[str]) -> Numbers:
+        """Of those that the night knows, each product once."""
+        (found := dict.fromkeys(map(self.items.get, item_ids))).pop(None, None)
+        return np.fromiter(found, np.uint32, len(found))
 
     def profile(self, user: int | None) -> dict[str, list[dict[str, Any]]]:
         return {
@@ -123,7 +127,7 @@ class Snapshot:
             if value not in paths and f"{name}\0{value}" not in self.sources:
                 advice = " Write a category as its whole path, such as `Outdoors > Tents`." * (name == CATEGORY)
                 raise InputError(f"A surface names the {name} {value!r}, which no item has.{advice}")
-            found[self.source_items.of(self.sources.get(f"{name}\0{value}"))[0]] = True
+            found[of(self.source_items, self.sources.get(f"{name}\0{value}"))[0]] = True
         return found
 
     def _add_profiles(self, is_in_hbase: bool) -> None:
@@ -139,8 +143,8 @@ class Snapshot:
         self.users |= zip(others.to_pylist(), itertools.count(len(self._user_ids)))
         user_ids, self._profiles, numbers = pa.concat_arrays([self._user_ids, others]), {}, {}
         for lists in "history", "bought":
-            own = getattr(self, lists)
-            setattr(self, lists, own._replace(starts=np.pad(own.starts, (0, len(others)), "edge")))
+            starts, *rest = getattr(self, lists)
+            setattr(self, lists, (np.pad(starts, (0, len(others)), "edge"), *rest))
         for name, rows in online_rows.items():
             users = numbers[name] = pc.index_in(rows["user_id"], user_ids).to_numpy().astype(np.uint32)
             shown = rows.select(PROFILE[name][1])
@@ -165,19 +169,3 @@ class Snapshot:
 
 def _source(kind: Any, values: Column) -> Any:
     return pc.binary_join_element_wise(kind, values, "\0")
-
-
-def _events(out: AnyPath, last: dt.date, history_days: int, with_later: bool) -> pa.Table:
-    """Of older days only the purchases, and each item once to show that it is not new."""
-    parts = [EVENTS.empty_table()]
-    for age, file in nights.event_files(out, last):
-        if age >= 0 or with_later:
-            rows = nights.read(file, ["user_id", "item_id", "action"])
-            users = rows["user_id"] if "user_id" in rows.column_names else pa.nulls(len(rows), pa.string())
-            is_purchase = pc.equal(rows["action"], "purchase")
-            rows = pa.table([users, rows["item_id"], is_purchase, pa.repeat(max(age, 0), len(rows))], schema=EVENTS)
-            if age >= history_days:
-                once = np.unique(encode(rows["item_id"])[0], return_index=True)[1]
-                parts.append(rows.take(once).set_column(0, "user_id", pa.nulls(len(once), pa.string())))
-            parts.append(rows if 0 <= age < history_days else rows.filter(is_purchase))
-    return pa.concat_tables(parts)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,53 +11,42 @@ from numpy.typing import NDArray
 from tastemill.engine.arrays import mask, whole
 from tastemill.errors import InputError
 from tastemill.kernels import candidates
+from tastemill.kernels.candidates import Found, Interests, Lists, Weighed
 from tastemill.kernels.lists import Numbers
-from tastemill.serving.lists import Lists
-from tastemill.serving.ranking import ALL, Weighed
+from tastemill.serving.lists import EMPTY, within
 from tastemill.serving.snapshot import CATEGORY, Snapshot
 from tastemill.settings import SelectorSettings, SurfaceSettings
 from tastemill.warehouse import tables
 
-ITEMS_PER_SOURCE = 50
-FALLBACK_ITEMS = 2000
-Select = Callable[[Weighed, Weighed, int], Numbers]  # from weighed items and sources, up to so many
-
-
-class Selector(NamedTuple):
-    name: str
-    stream: str
-    kind: str
-    select: Select
+FALLBACK = SelectorSettings(kind="popular", limit=2000)
+Search = Callable[[Weighed, int], Numbers]  # from weighed items, up to so many
 
 
 class Surface:
-    """The last selector is in a stream of its own with no quota. It fills a list that would be short."""
+    """Rules are the first selectors. The last is in a stream of its own with no quota, and fills a short list."""
 
     def __init__(self, name: str, settings: SurfaceSettings, night: Snapshot) -> None:
         self.name, self.settings, self._night = name, settings, night
-        self.allowed = night.offered & ~_matching(night, settings.exclude, np.any)
-        self.selectors = [
-            Selector(each.name or ":".join(filter(None, [each.kind, each.by])), stream, each.kind, self._bind(each))
-            for stream, own in settings.streams.items()
-            for each in own.selectors
-        ]
-        self.selectors.append(Selector("popular", "fallback", "fallback", self._listed(self.allowed, FALLBACK_ITEMS)))
-        numbers = {stream: number for number, stream in enumerate(settings.streams)}
-        self.streams = np.array(
-            [numbers.get(each.stream, 0) for each in self.selectors[:-1]] + [len(numbers)], np.uint32
+        self._allowed = night.offered & ~_matching(night, settings.exclude, np.any)
+        self._searches: dict[int, Search] = {}
+        given = [(n, each) for n, own in enumerate(settings.streams.values()) for each in own.selectors]
+        given = [*sorted(given, key=lambda pair: pair[1].kind != "rule"), (len(settings.streams), FALLBACK)]
+        streams, selectors = zip(*given, strict=True)
+        self.stream_names = [[*settings.streams, "fallback"][stream] for stream in streams]
+        self.selector_names = [each.name or ":".join(filter(None, [each.kind, each.by])) for each in selectors]
+        kinds = [*(getattr(candidates, each.kind.upper()) for each in selectors[:-1]), candidates.FALLBACK]
+        self._selectors = candidates.packed(
+            *((kinds[n], each.limit, self._bind(n, each)) for n, each in enumerate(selectors))
         )
-        self.quotas = np.array([*(own.quota for own in settings.streams.values()), 0])
-        self.is_rule = np.array([each.kind == "rule" for each in self.selectors])
-        self.size = int(self.quotas.sum())
+        quotas = np.array([*(own.quota for own in settings.streams.values()), 0])
+        self.layout = np.array(streams, np.uint32), np.equal(kinds, candidates.RULE), quotas
+        self.size = int(quotas.sum())
 
-    def select(self, kinds: tuple[str, ...], items: Weighed, sources: Weighed, most: int = ALL) -> list[NDArray]:
-        """Each selector's items, over a row with its number."""
-        found = []
-        for number, selector in enumerate(self.selectors):
-            if selector.kind in kinds:
-                found.append(rows := np.empty((2, len(own := selector.select(items, sources, most))), np.uint32))
-                rows[0], rows[1] = own, number
-        return found
+    def find(self, kinds: int, liked: Interests, cap: int, given: Found, barred: Numbers) -> tuple[Found, int]:
+        for number, search in self._searches.items() if kinds & candidates.VECTOR else ():
+            near = search(liked[0], cap)
+            given = np.hstack([given, [near, np.full_like(near, number)]])
+        return candidates.find(self._selectors, self.layout, kinds, liked, cap, given, barred)
 
     def group(self, user_id: str) -> tuple[str | None, int, float]:
         """Its name, k and TTL. A user's place depends on nothing but their id and the surface's name."""
@@ -72,34 +61,23 @@ class Surface:
                     )
         return None, self.settings.k, self.settings.ttl_seconds
 
-    def _bind(self, settings: SelectorSettings) -> Select:
-        night, most = self._night, settings.limit
-        wanted = self.allowed & _matching(night, settings.where, np.all)
+    def _bind(self, number: int, settings: SelectorSettings) -> Lists:
+        """What it selects from."""
+        night, wanted = self._night, self._allowed & _matching(self._night, settings.where, np.all)
         if settings.new_days:
             wanted &= (night.first_seen_days >= 0) & (night.first_seen_days < settings.new_days)
-        if settings.kind in ("popular", "rule"):
-            return self._listed(wanted, most)
         if settings.kind == "item_to_item":
-            near = _within(night.similar, wanted[night.similar.members])
-            return lambda items, _, cap: candidates.spread(*near, *items, ALL, min(most, cap))[0]
+            return within(night.linked_from, wanted[night.linked_from[1]])
         if settings.kind == "source":
-            kinds = (
-                mask(pc.equal(night.source_kinds, settings.by)) if settings.by else np.ones(len(night.sources), bool)
-            )
+            starts, items, _ = night.source_items
             if settings.by and settings.by != CATEGORY:
                 night.having(settings.by, [])
-            own = _within(
-                night.source_items,
-                wanted[night.source_items.members] & kinds.repeat(np.diff(night.source_items.starts)),
-            )
-            return lambda _, sources, cap: candidates.spread(
-                *own, *sources, min(ITEMS_PER_SOURCE, cap), min(most, cap)
-            )[0]
-        return _by_vector(night, wanted, most)
-
-    def _listed(self, wanted: NDArray[np.bool_], most: int) -> Select:
-        best = self._night.by_popularity[wanted[self._night.by_popularity]][:most]
-        return lambda *_: best
+            is_kind = mask(pc.equal(night.source_kinds, settings.by)).repeat(np.diff(starts)) if settings.by else True
+            return within(night.source_items, wanted[items] & is_kind)
+        if settings.kind == "vector":
+            self._searches[number] = _by_vector(night, wanted, settings.limit)
+            return EMPTY[0], *EMPTY
+        return EMPTY[0], night.by_popularity[wanted[night.by_popularity]][: settings.limit].copy(), EMPTY[1]
 
 
 def _matching(night: Snapshot, conditions: dict[str, list[str]], join: Any) -> NDArray[np.bool_]:
@@ -109,13 +87,7 @@ def _matching(night: Snapshot, conditions: dict[str, list[str]], join: Any) -> N
     return join(masks, axis=0)
 
 
-def _within(lists: Lists, kept: NDArray[np.bool_]) -> Lists:
-    if kept.all():
-        return lists
-    return Lists(np.append(0, kept.cumsum())[lists.starts].astype(np.uint32), lists.members[kept], lists.values[kept])
-
-
-def _by_vector(night: Snapshot, wanted: NDArray[np.bool_], most: int) -> Select:
+def _by_vector(night: Snapshot, wanted: NDArray[np.bool_], most: int) -> Search:
     """The items nearest, by cosine, to the weighted sum of the seeds' vectors."""
     try:
         from usearch.index import Index
@@ -130,8 +102,8 @@ def _by_vector(night: Snapshot, wanted: NDArray[np.bool_], most: int) -> Select:
     index, keys = Index(ndim=values.shape[1], metric="cos", dtype="f32"), np.flatnonzero(wanted & vectors.any(axis=1))
     index.add(keys, vectors[keys])
 
-    def select(items: Weighed, _sources: Weighed, cap: int) -> Numbers:
+    def search(items: Weighed, cap: int) -> Numbers:
         query = items[1].astype(np.float32) @ vectors[items[0]]
         return index.search(query, min(most, cap)).keys.astype(np.uint32) if query.any() else items[0][:0]
 
-    return select
+    return search
