@@ -50,7 +50,8 @@ def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
         if "sweeps" in options:
             assignments = [*assignments, *(f"evaluate.k={k}" for k in [options.pop("k")] if k)]
             options["sweeps"] = config.variants(file, assignments, options["sweeps"])
-        logging.getLogger().addFilter(lambda _: not _was_interrupted(sys.exception()))  # py4j's tracebacks
+        for name in "", "py4j.clientserver":  # where py4j logs its tracebacks
+            logging.getLogger(name).addFilter(lambda _: not _was_interrupted(sys.exception()))
         try:
             command(settings=config.load(file, assignments), **options)
         except BaseException as error:
