@@ -63,6 +63,17 @@ def test_links(site):
     assert site.table("excluded_visitors") == sorted([*never_linked, heavy])
 
 
+def test_a_named_job_keeps_what_the_night_shares(site):
+    sets = [*SETS, "catalog.levels=[category]", "catalog.attributes=[category]", "similar.window_days=5"]
+    site.run("--events", site.file("log.csv", LOG), sets=sets)
+    before = [site.table(name) for name in ("items", "identity_links")]
+    site.run("profiles", sets=["similar.top_n=3"])
+    assert [site.table(name) for name in ("items", "identity_links")] == before
+    assert site.record()["settings"]["similar"].items() >= {"window_days": 5, "top_n": 3}.items()
+    site.run()
+    assert all(site.table(name) != rows for name, rows in zip(("items", "identity_links"), before, strict=True))
+
+
 def mentions(out, words):
     """Those of the words that any file under OUT holds, compressed or not."""
     found = set()

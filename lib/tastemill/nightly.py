@@ -7,6 +7,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from tastemill import config
 from tastemill.engine import commit, parcels, paths, session
 from tastemill.engine.commit import Commit
 from tastemill.engine.paths import AnyPath
@@ -18,7 +19,7 @@ from tastemill.jobs.night import Night, Request
 from tastemill.progress import Progress
 from tastemill.settings import PRIVATE, Settings
 from tastemill.tags import keywords, rules
-from tastemill.warehouse import catalog, event_store, hive, tables
+from tastemill.warehouse import catalog, event_store, hive, nights, tables
 from tastemill.warehouse.ingest import ingest
 
 SHORT_RUN_BYTES = 64 << 20
@@ -40,7 +41,7 @@ def run(request: Request, settings: Settings) -> dict[str, Any]:
         raise InputError(f"There are no events in {out}. Pass --events PATH.")
 
     with commit.writing(out):
-        store = event_store.load(out)
+        store, settings = event_store.load(out), _in_keeping(settings, request, out)
         catalog.manifest(out)  # refuses a folder of that name that is not ours, before Spark starts
         with progress.stage("start"):
             spark = start_spark(short_run=is_short(events, store))
@@ -84,6 +85,18 @@ def store_inputs(
         counts["events"] = ingest(spark, change, store, events, replace_from, has_catalog, settings)
     change.apply()
     return counts
+
+
+def _in_keeping(settings: Settings, request: Request, out: AnyPath) -> Settings:
+    """Named jobs add to a night, so what they share with the others must not fall back to its defaults."""
+    days = [day for day in nights.recorded(out) if day <= str(request.date or dt.date.today() + dt.timedelta(1))]
+    if not (request.jobs and days):
+        return settings
+    stored = commit.read_json(out / nights.record(dt.date.fromisoformat(days[-1])))["settings"]
+    shared = {"identity", *JOBS, *["catalog"] * (not request.catalog)} - {*request.jobs}
+    given = settings.model_dump(exclude_unset=True)
+    kept = config.validated(Settings, {name: stored[name] | given.get(name, {}) for name in shared})
+    return settings.model_copy(update={name: getattr(kept, name) for name in shared})
 
 
 def _run_jobs(night: Night, chosen: list[str], progress: Progress) -> dict[str, Any]:
