@@ -39,6 +39,9 @@ class Forgotten:
     def has_user(self, user_id: str) -> bool:
         return self._digest(user_id) in self.hashes.get("user_id", ())
 
+    def has_users(self, user_ids: list[str]) -> NDArray[np.bool_]:
+        return self.holds("user_id", pa.array(user_ids, pa.string()))
+
     def owns(self, events: dict[str, Column]) -> NDArray[np.bool_]:
         """A forgotten user's events, and the anonymous ones of their sessions and devices."""
         nobody = np.zeros(len(events["item_id"]), bool)

@@ -92,7 +92,7 @@ class Index(NamedTuple):
         numbers = (entries[hits] & (1 << 16 + self.bits) - 1).astype(np.int64)
         pairs, counts = np.unique((owners << 32 | numbers)[numbers != rows[owners, -1]], return_counts=True)
         order = np.lexsort([-counts, pairs >> 32])
-        best = order[np.arange(len(order)) - np.searchsorted(pairs, pairs >> 32 << 32) < top_n]
+        best = order[ranks(pairs >> 32) < top_n]
         return np.stack([first + known[pairs[best] >> 32], pairs[best] & 0xFFFFFFFF, counts[best]])
 
     def _places(self, positions: Any, values: NDArray) -> tuple[NDArray, NDArray]:
@@ -104,6 +104,11 @@ class Index(NamedTuple):
         keys = np.empty(len(numbers), [("prefix", f"S{len(prefix)}"), ("number", ">u4")])
         keys["prefix"], keys["number"] = prefix, numbers
         return keys.view(f"V{keys.itemsize}").tolist()
+
+
+def ranks(ascending: NDArray) -> NDArray:
+    """Each one's place among those that equal it."""
+    return np.arange(len(ascending)) - np.searchsorted(ascending, ascending)
 
 
 def bits_for(item_count: int) -> int:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from tastemill.engine import json_text
 from tastemill.engine.arrays import encode, encode_sorted, groups, mask, runs, whole
 from tastemill.inputs.actions import ACTIONS
-from tastemill.live.index import Found
+from tastemill.live.index import Found, ranks
 from tastemill.profiles import categories, state
 
 EVENT = pa.struct({**dict.fromkeys(["item_id", "action", "category", "brand", "event"], pa.string()), "time": "int64"})
@@ -94,22 +94,17 @@ def _recommended(
     users: NDArray, item_ids: pa.Array, weights: NDArray, neighbours: Callable[[list[str], int], Found]
 ) -> tuple[NDArray, pa.Array, NDArray]:
     """Σ weight · similarity over each user's heaviest items, for items that are not among their recent ones."""
-    seeds = np.flatnonzero(_places(users) < SEED_ITEMS)
+    seeds = np.flatnonzero(ranks(users) < SEED_ITEMS)
     codes, asked = encode(item_ids.take(seeds))
     found = neighbours(asked.to_pylist(), NEIGHBOURS)
     starts = np.searchsorted(found.asked, np.arange(len(asked) + 1))
     owners = np.repeat(np.arange(len(seeds)), np.diff(starts)[codes])
-    pairs, seeds = starts[codes][owners] + _places(owners), seeds[owners]
+    pairs, seeds = starts[codes][owners] + ranks(owners), seeds[owners]
     numbers, names = encode_sorted(pa.concat_arrays([item_ids, pa.array(found.item_ids, pa.string())]))
     holders, items = np.append(users, users[seeds]), np.append(numbers[: len(users)], numbers[len(users) :][pairs])
     order, cells, firsts = groups(holders, items)
     scores = np.bincount(cells, np.append(np.full(len(users), -np.inf), weights[seeds] * found.scores[pairs])[order])
     first, scores = order[firsts][scores > 0], scores[scores > 0]
     best = np.lexsort([-scores, holders[first]])
-    best = best[_places(holders[first[best]]) < RECOMMENDATIONS]
+    best = best[ranks(holders[first[best]]) < RECOMMENDATIONS]
     return holders[first[best]], names.take(items[first[best]]), scores[best]
-
-
-def _places(ascending: NDArray) -> NDArray:
-    """Each one's place among those that equal it."""
-    return np.arange(len(ascending)) - np.searchsorted(ascending, ascending)

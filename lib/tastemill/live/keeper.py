@@ -8,7 +8,6 @@ import time
 import uuid
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
@@ -97,7 +96,7 @@ class Keeper:
             journal.expire(self._out, night.started - kept)
         client.sadd(self._prefix + GENERATIONS, prefix)
         files = night.signatures()
-        item_count, days = sum(map(nights.row_count, files)), [d for d in night.store.days if d not in night.days()]
+        item_count, days = sum(map(nights.row_count, files)), sorted(night.store.days.keys() - night.days())
         layout = [night.hashing.hashes, index.bits_for(item_count), stream.max_items_per_key]
         if stream.mode == "exact" and item_count > exact.MAX_ITEMS:
             raise InputError(f"stream.mode=exact is for up to {exact.MAX_ITEMS:,} items, and there are {item_count:,}.")
@@ -125,11 +124,8 @@ class Keeper:
         return {"events": rows, "lag_seconds": newest and time.time() - newest.timestamp()}
 
     def _forget(self, client: Any, night: LastNight) -> None:
-        forgotten, prefix = Forgotten(**night.store.forgotten), self._prefix + reader.INTENT
-        for keys in redis_client.keys(client, prefix) if forgotten.hashes else ():
-            users = pa.array([key.decode().removeprefix(prefix) for key in keys])
-            if gone := users.filter(forgotten.holds("user_id", users)).to_pylist():
-                client.unlink(*(prefix + user for user in gone))
+        if (forgotten := Forgotten(**night.store.forgotten)).hashes:
+            redis_client.unlink(client, self._prefix + reader.INTENT, forgotten.has_users)
 
     def _prepare_hbase(self, night: LastNight) -> None:
         """Once for each night. Redis does not wait for an HBase that is down."""
@@ -143,6 +139,5 @@ class Keeper:
 
     def _drop_generations(self, client: Any, kept: Generation | None) -> None:
         for prefix in {each.decode() for each in client.smembers(self._prefix + GENERATIONS)} - {kept and kept.prefix}:
-            for keys in redis_client.keys(client, prefix):
-                client.unlink(*keys)
+            redis_client.unlink(client, prefix)
             client.srem(self._prefix + GENERATIONS, prefix)

@@ -12,7 +12,7 @@ import numpy as np
 
 from tastemill.errors import StoreError
 from tastemill.live.exact import Exact
-from tastemill.live.index import Found, Index
+from tastemill.live.index import Found, Index, ranks
 from tastemill.publish import redis_client
 
 CURRENT, STATUS, INTENT = "current", "status", "intent:"
@@ -36,7 +36,7 @@ class Generation(NamedTuple):
         if not (others and all(others)):  # a name is missing only while an old generation is deleted
             return Found(asked[:0], [], scores[:0])
         offered = np.flatnonzero(np.logical_not(client.smismember(f"{self.prefix}withdrawn", others)))
-        kept = offered[np.arange(len(offered)) - np.searchsorted(asked[offered], asked[offered]) < top_n]
+        kept = offered[ranks(asked[offered]) < top_n]
         return Found(asked[kept], [others[place] for place in kept.tolist()], scores[kept])
 
 

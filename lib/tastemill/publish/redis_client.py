@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tastemill.errors import InputError, StoreError
@@ -48,7 +48,11 @@ def connected(url: str, password: str | None) -> Iterator[Any]:
         yield connection
 
 
-def keys(client: Any, prefix: str) -> Iterator[list[bytes]]:
+def unlink(client: Any, prefix: str, are_chosen: Callable[[list[str]], Iterable[bool]] | None = None) -> None:
+    """The keys with that prefix; or those of them that are chosen, by the rest of their names."""
     found = client.scan_iter(re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + "*", 10_000)
     while some := list(itertools.islice(found, 2000)):
-        yield some
+        if are_chosen:
+            some = list(itertools.compress(some, are_chosen([key.decode()[len(prefix) :] for key in some])))
+        if some:
+            client.unlink(*some)

@@ -1,6 +1,7 @@
 """Redis and HBase, each behind a deadline."""
 
 import json
+import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from tastemill.settings import Settings
 
 REST_SECONDS = 1
 THREADS = 16
+LOG = logging.getLogger("tastemill")
 
 
 class Guard:
@@ -23,6 +25,7 @@ class Guard:
     def __init__(self, name: str, deadline_seconds: float) -> None:
         self._name, self._deadline_seconds = name, deadline_seconds
         self._pool, self._resting_until = ThreadPoolExecutor(THREADS), 0.0
+        self._quiet_until = 0.0
 
     def __call__(self, degraded: list[str], function: Callable[..., Any], *arguments: Any) -> Any:
         """The function's result; or None, with the store's name added to `degraded`."""
@@ -30,9 +33,14 @@ class Guard:
             future = self._pool.submit(function, *arguments)
             try:
                 return future.result(self._deadline_seconds)
-            except Exception:
+            except Exception as error:
                 future.cancel()
-                self._resting_until = time.monotonic() + REST_SECONDS
+                self._resting_until = (now := time.monotonic()) + REST_SECONDS
+                if now >= self._quiet_until:
+                    self._quiet_until = now + 60
+                    LOG.warning(
+                        "Answering without %s: %s.", self._name, type(error).__name__
+                    )  # its text may name a user
         if self._name not in degraded:
             degraded.append(self._name)
         return None
@@ -58,11 +66,11 @@ class Redis:
         return self.live.neighbours(item_id, top_n) if current(self._client, self._settings.live_prefix) else []
 
     def forget(self, forgotten: Forgotten) -> None:
-        prefix = self._settings.cache_prefix
+        def are_theirs(keys: list[str]) -> Any:
+            return forgotten.has_users([key.partition(":")[2] for key in keys])
+
         with redis_client.failures():
-            for keys in redis_client.keys(self._client, prefix) if forgotten.hashes else ():
-                if theirs := [key for key in keys if forgotten.has_user(key.decode()[len(prefix) :].partition(":")[2])]:
-                    self._client.unlink(*theirs)
+            redis_client.unlink(self._client, self._settings.cache_prefix, are_theirs)
 
 
 class HBase:
