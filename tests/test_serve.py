@@ -148,6 +148,23 @@ def test_the_cache(opening, night):
     assert len(ids(shop.recommend("a stranger"))) == 20 and shop.profile("a stranger")["popular"]
 
 
+def test_limits_count_only_what_may_be_shown(opening):
+    streams = ", ".join(
+        f"{kind}: {{quota: 1, selectors: [{{kind: {kind}, limit: 1}}]}}" for kind in ("rule", "vector", "item_to_item")
+    )
+    shop, shown = opening(f"serve.surfaces.home={{k: 0, streams: {{{streams}}}}}", date=NIGHT), []
+    for _ in range(5):
+        answer = shop.recommend("new", recent=[" sku5"], shown=shown)
+        assert answer["ranked"] == 3 and not {"sku5", *shown} & {*ids(answer)}
+        shown += ids(answer)
+
+
+def test_ids_may_be_numbers(site):
+    site.run("similar", "--events", site.file("log.csv", "user,item\n1,7\n1,8\n2,7\n2,9\n2,0\n"))
+    with contextlib.closing(tastemill.Recommender(site.out)) as shop:
+        assert ids(shop.recommend(3, recent=np.array([7]), bought=[8], item=0)) == ["9"]
+
+
 def test_groups_vectors_and_a_ranker_of_ones_own(opening, night):
     streams = "streams: {near: {quota: 10, selectors: [{kind: vector, limit: 11}]}}"
     shop = opening(f"serve.surfaces.home={{{streams}, groups: {{a: {{share: 0.25, k: 0}}, b: {{share: 0.5}}}}}}")

@@ -36,6 +36,20 @@ def _slot(table: NDArray[np.int64], key: int) -> int:
     return slot
 
 
+@inlined
+def _holding(keys: Numbers, more: int) -> NDArray[np.int64]:
+    table = _table(len(keys) + more)
+    for key in keys:
+        table[_slot(table, np.int64(key))] = key
+    return table
+
+
+@kernel
+def first(items: Numbers, most: int, barred: Numbers) -> Numbers:
+    table, some = _holding(barred, 0), items[: most + len(barred)]
+    return some[np.array([table[_slot(table, np.int64(item))] < 0 for item in some])][:most]
+
+
 @kernel
 def packed(*selectors: Selector) -> Sequence[Selector]:
     """So that `find` is compiled once, whatever their number."""
@@ -48,11 +62,8 @@ def spread(lists: Lists, weighed: Weighed, each: int, most: int, barred: Numbers
     (starts, members, values), (keys, weights), bound = lists, weighed, 0
     for key in keys:
         bound += min(each, int(np.int64(starts[key + ONE] - starts[key])))
-    table, found, sums, count = _table(bound + len(barred)), np.empty(bound, np.uint32), np.zeros(bound + 1), 0
-    places = np.empty(len(table), np.int64)
-    for item in barred:
-        slot = _slot(table, np.int64(item))
-        table[slot], places[slot] = item, bound
+    table, found, sums, count = _holding(barred, bound), np.empty(bound, np.uint32), np.zeros(bound + 1), 0
+    places = np.full(len(table), bound, np.int32)  # the barred add to a sum that nobody reads
     for number, key in enumerate(keys):
         for at in range(starts[key], min(starts[key + ONE], starts[key] + each)):
             slot = _slot(table, np.int64(members[at]))
@@ -106,17 +117,17 @@ def find(
     """
     lists = []
     for number, (kind, limit, own) in enumerate(selectors):
-        items = own[1] if kind & kinds else own[1][:0]
-        if kind & kinds & ITEM_TO_ITEM:
+        items = own[1][:0]
+        if kind & kinds & (RULE | POPULAR | FALLBACK):
+            items = first(own[1], limit, barred)
+        elif kind & kinds & ITEM_TO_ITEM:
             items = spread(own, liked[0], ALL, min(limit, cap), barred)[0]
         elif kind & kinds & SOURCE:
             items = spread(own, liked[1], min(ITEMS_PER_SOURCE, cap), min(limit, cap), barred)[0]
         lists.append(np.concatenate((given[0][given[1] == number], items)))
 
     bound, left, count = sum([len(items) for items in lists]), layout[2].copy(), 0
-    table, found = _table(bound + len(barred)), np.empty((2, bound), np.uint32)
-    for item in barred:
-        table[_slot(table, np.int64(item))] = item
+    table, found = _holding(barred, bound), np.empty((2, bound), np.uint32)
     for number, stream in enumerate(layout[0]):
         for item in lists[number]:
             key = np.int64(item) + (np.int64(stream + ONE) << 32)

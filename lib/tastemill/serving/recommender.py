@@ -3,7 +3,6 @@
 import copy
 import datetime as dt
 import functools
-import logging
 import os
 import pkgutil
 import threading
@@ -27,12 +26,12 @@ from tastemill.serving.feed import Feed
 from tastemill.serving.lists import EMPTY, of
 from tastemill.serving.ranking import Context, Ranker
 from tastemill.serving.snapshot import CATEGORY, Snapshot
+from tastemill.serving.stores import LOG
 from tastemill.serving.surfaces import Surface
 from tastemill.settings import Settings
 from tastemill.warehouse import nights, tables
 
 SECONDS_BETWEEN_LOOKS = 1
-LOG = logging.getLogger("tastemill")
 
 
 class Loaded:
@@ -56,14 +55,17 @@ class Recommender:
         out: str | os.PathLike,
         settings: str | os.PathLike | Settings | None = None,
         sets: Iterable[str] = (),
-        ranker: Ranker | None = None,
-        date: dt.date | None = None,
+        ranker: Ranker | str | None = None,
+        date: str | dt.date | None = None,
     ) -> None:
+        if isinstance(sets, str):
+            raise TypeError("sets is a list of KEY=VALUE, not one")
         self.settings = chosen = (
             settings if isinstance(settings, Settings) else config.load(Path(settings) if settings else None, sets)
         )
-        self._out, self._date = results.locate(os.fspath(out), chosen.spark_properties), date
-        self._ranker = ranker or _named(chosen.serve.ranker)
+        self._out = results.locate(os.fspath(out), chosen.spark_properties)
+        self._date = dt.date.fromisoformat(str(date)) if date else None
+        self._ranker = ranker if callable(ranker) else _named(ranker or chosen.serve.ranker)
         self._redis = stores.Redis(chosen) if chosen.redis.url else None
         self._hbase = stores.HBase(chosen) if chosen.hbase.thrift else None
         self.problem, self._closed, self._cleared = "", threading.Event(), Forgotten()
@@ -106,6 +108,7 @@ class Recommender:
         loaded, user_id, degraded = self._loaded, str(user_id).strip(), list[str]()
         if not (own := loaded.surfaces.get(surface or next(iter(loaded.surfaces)))):
             raise InputError(f"There is no surface {surface!r}, but {', '.join(loaded.surfaces)}.")
+        item = None if item is None else str(item)
         if own.settings.needs_item and not item:
             raise InputError(f"The surface {own.name} needs the item that is being viewed.")
         if isinstance(recent, str) or isinstance(shown, str) or isinstance(bought, str):
@@ -234,13 +237,18 @@ def _named(name: str | None) -> Ranker | None:
         ) from None
 
 
+@functools.lru_cache(16)
+def _log_once_a_minute(_ranker_id: int, _minute: int) -> None:
+    LOG.exception("The ranker failed, and the default one stands in.")
+
+
 def _checked(ranker: Ranker, degraded: list[str], context: Context, items: Numbers) -> NDArray:
     try:
         scores = np.asarray(ranker(context, items.copy()), float)
         if scores.shape != items.shape or not np.isfinite(scores).all():
             raise ValueError("it must give one finite score for each item")
     except Exception:
-        LOG.exception("The ranker failed, and the default one stands in.")
+        _log_once_a_minute(id(ranker), int(time.monotonic() // 60))
         degraded.append("ranker")
         return ranking.default(context, items)
     return scores

@@ -75,18 +75,20 @@ def _stored(events: str, home: Path, out: AnyPath, settings: Settings) -> Path:
 
 def later_events(store: AnyPath, night: dt.date, first: dt.date | None, last: dt.date | None, most: int) -> pa.Table:
     """In order of time. If there are too many, those of a fixed sample of users."""
-    first, last = max(first or night, night + dt.timedelta(1)), last or dt.date.max
-    if last < first:
-        raise InputError(f"--to {last} is before {first}. Only days after the night of {night} can be replayed.")
+    first, last = first or night + dt.timedelta(1), last or dt.date.max
+    if not night < first <= last:
+        raise InputError(f"--from and --to must be in order, and after the night of {night}, which knows its own days.")
     files = [f for age, f in nights.event_files(store, night) if first <= night - dt.timedelta(age) <= last]
     share, parts = most / max(sum(map(nights.row_count, files)), 1), []
     for file in files:
         if (rows := nights.read(file, COLUMNS)).num_columns == len(COLUMNS):
             parts.append(rows.filter(hash_text(rows["user_id"]) < share * 2.0**64).drop_null())
     if not sum(map(len, parts)):
+        if parts and share < 1:
+            raise InputError(f"--requests {most} is too few: the sample of users has no event.")
         raise InputError(
-            f"There is no event with a user and a time from {first} on, after the night of {night}. Pass --events; "
-            "or if the stored ones have times, `tastemill run --date DAY` an earlier night, and pass that --date."
+            f"There is no event with a user and a time from {first} on, after the night of {night}. Give later ones "
+            "as --events; or `tastemill run --date DAY` an earlier night, and pass that --date."
         )
     return pa.concat_tables(parts).sort_by([(name, "ascending") for name in COLUMNS])
 

@@ -68,9 +68,9 @@ class Snapshot:
             [schema.empty_table(), *(nights.read(file, schema.names).cast(schema) for file in files)]
         )
 
-    def numbers(self, item_ids: Iterable[str]) -> Numbers:
+    def numbers(self, item_ids: Iterable[Any]) -> Numbers:
         """Of those that the night knows, each product once."""
-        (found := dict.fromkeys(map(self.items.get, item_ids))).pop(None, None)
+        (found := dict.fromkeys(map(self.items.get, map(str.strip, map(str, item_ids))))).pop(None, None)
         return np.fromiter(found, np.uint32, len(found))
 
     def profile(self, user: int | None) -> dict[str, list[dict[str, Any]]]:

@@ -28,7 +28,7 @@ class Surface:
     def __init__(self, name: str, settings: SurfaceSettings, night: Snapshot) -> None:
         self.name, self.settings, self._night = name, settings, night
         self._allowed = night.offered & ~_matching(night, settings.exclude, np.any)
-        self._searches: dict[int, Search] = {}
+        self._searches: dict[int, tuple[Search, int]] = {}
         given = [(n, each) for n, own in enumerate(settings.streams.values()) for each in own.selectors]
         given = [*sorted(given, key=lambda pair: pair[1].kind != "rule"), (len(settings.streams), FALLBACK)]
         streams, selectors = zip(*given, strict=True)
@@ -43,8 +43,8 @@ class Surface:
         self.size = int(quotas.sum())
 
     def find(self, kinds: int, liked: Interests, cap: int, given: Found, barred: Numbers) -> tuple[Found, int]:
-        for number, search in self._searches.items() if kinds & candidates.VECTOR else ():
-            near = search(liked[0], cap)
+        for number, (search, limit) in self._searches.items() if kinds & candidates.VECTOR else ():
+            near = candidates.first(search(liked[0], min(cap, limit) + len(barred)), min(cap, limit), barred)
             given = np.hstack([given, [near, np.full_like(near, number)]])
         return candidates.find(self._selectors, self.layout, kinds, liked, cap, given, barred)
 
@@ -75,9 +75,9 @@ class Surface:
             is_kind = mask(pc.equal(night.source_kinds, settings.by)).repeat(np.diff(starts)) if settings.by else True
             return within(night.source_items, wanted[items] & is_kind)
         if settings.kind == "vector":
-            self._searches[number] = _by_vector(night, wanted, settings.limit)
+            self._searches[number] = _by_vector(night, wanted), settings.limit
             return EMPTY[0], *EMPTY
-        return EMPTY[0], night.by_popularity[wanted[night.by_popularity]][: settings.limit].copy(), EMPTY[1]
+        return EMPTY[0], night.by_popularity[wanted[night.by_popularity]], EMPTY[1]
 
 
 def _matching(night: Snapshot, conditions: dict[str, list[str]], join: Any) -> NDArray[np.bool_]:
@@ -87,7 +87,7 @@ def _matching(night: Snapshot, conditions: dict[str, list[str]], join: Any) -> N
     return join(masks, axis=0)
 
 
-def _by_vector(night: Snapshot, wanted: NDArray[np.bool_], most: int) -> Search:
+def _by_vector(night: Snapshot, wanted: NDArray[np.bool_]) -> Search:
     """The items nearest, by cosine, to the weighted sum of the seeds' vectors."""
     try:
         from usearch.index import Index
@@ -102,8 +102,8 @@ def _by_vector(night: Snapshot, wanted: NDArray[np.bool_], most: int) -> Search:
     index, keys = Index(ndim=values.shape[1], metric="cos", dtype="f32"), np.flatnonzero(wanted & vectors.any(axis=1))
     index.add(keys, vectors[keys])
 
-    def search(items: Weighed, cap: int) -> Numbers:
+    def search(items: Weighed, most: int) -> Numbers:
         query = items[1].astype(np.float32) @ vectors[items[0]]
-        return index.search(query, min(most, cap)).keys.astype(np.uint32) if query.any() else items[0][:0]
+        return index.search(query, most).keys.astype(np.uint32) if query.any() else items[0][:0]
 
     return search
