@@ -20,6 +20,7 @@ from tastemill.engine.commit import Commit
 from tastemill.engine.paths import AnyPath
 from tastemill.errors import InputError
 from tastemill.inputs import identity, ids
+from tastemill.inputs.columns import LINK_KINDS
 from tastemill.inputs.forgotten import OWN_COLUMNS, Forgotten
 from tastemill.live import journal
 from tastemill.progress import Progress
@@ -82,7 +83,7 @@ def forget(out_path: str, users: Sequence[str], settings: Settings) -> tuple[dic
 
 def _add_sessions_and_devices(forgotten: Forgotten, seen: dict[str, list[str]], owned: list[Row]) -> None:
     """Those that are these users' alone, whether or not they have anonymous events yet; and apart, the others."""
-    for kind in identity.KINDS:
+    for kind in LINK_KINDS:
         own = {row.id for row in owned if row.kind == kind}
         forgotten.add(f"{kind}_id", own)
         forgotten.add(f"shared_{kind}_id", set(seen[f"{kind}_id"]) - own)
@@ -138,7 +139,7 @@ def _theirs(forgotten: Forgotten, table: pa.Table) -> Any:
         return forgotten.holds("user_id", columns["user_id"])
     if "text" in columns:
         return forgotten.is_named_in(columns["text"])
-    kinds = "user", *identity.KINDS
+    kinds = "user", *LINK_KINDS
     return np.any(
         [mask(pc.equal(table["kind"], kind)) & forgotten.holds(f"{kind}_id", table["id"]) for kind in kinds], 0
     )

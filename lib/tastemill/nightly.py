@@ -89,10 +89,9 @@ def store_inputs(
 
 def _in_keeping(settings: Settings, request: Request, out: AnyPath) -> Settings:
     """Named jobs add to a night, so what they share with the others must not fall back to its defaults."""
-    days = [day for day in nights.recorded(out) if day <= str(request.date or dt.date.today() + dt.timedelta(1))]
-    if not (request.jobs and days):
+    if not (request.jobs and (day := nights.last_recorded(out, request.date))):
         return settings
-    stored = commit.read_json(out / nights.record(dt.date.fromisoformat(days[-1])))["settings"]
+    stored = commit.read_json(out / nights.record(day))["settings"]
     shared = {"identity", *JOBS, *["catalog"] * (not request.catalog)} - {*request.jobs}
     given = settings.model_dump(exclude_unset=True)
     kept = config.validated(Settings, {name: stored[name] | given.get(name, {}) for name in shared})

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from tastemill.errors import InputError
 from tastemill.settings import CatalogSettings, EventSettings
 
+LINK_KINDS = ["session", "device"]  # what ties an anonymous event to a user; the session decides first
+
 # For each column, its usual headers in tiers. The first tier with a match decides; two matches there are ambiguous.
 USUAL_HEADERS = {
     "item_id": (

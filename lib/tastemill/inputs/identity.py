@@ -13,13 +13,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from tastemill.engine.arrays import mask
+from tastemill.inputs.columns import LINK_KINDS
 from tastemill.inputs.forgotten import Forgotten
-
-KINDS = ["session", "device"]  # the session decides first
 
 
 def can_link(columns: list[str]) -> bool:
-    return "user_id" in columns and any(f"{kind}_id" in columns for kind in KINDS)
+    return "user_id" in columns and any(f"{kind}_id" in columns for kind in LINK_KINDS)
 
 
 def _owners(events: DataFrame, kind: str) -> DataFrame:
@@ -44,7 +43,7 @@ def _crowded(events: DataFrame, key: str, most: int) -> DataFrame:
 
 def owned(events: DataFrame, columns: list[str], max_devices: int, forgotten: Forgotten) -> DataFrame:
     """(kind, id, user_id, anonymous_since) of the sessions and devices with one user. The log fills `columns`."""
-    first, *others = (_owners(events, kind) for kind in KINDS if f"{kind}_id" in columns)
+    first, *others = (_owners(events, kind) for kind in LINK_KINDS if f"{kind}_id" in columns)
     owners = (first.union(others[0]) if others else first).where("NOT is_shared")
     if "device_id" in columns:
         owners = owners.join(_crowded(events, "user_id", max_devices), "user_id", "left_anti")
@@ -53,10 +52,12 @@ def owned(events: DataFrame, columns: list[str], max_devices: int, forgotten: Fo
     def never_shared(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """One that a forgotten user shared now looks like the other user's alone."""
         for batch in batches:
-            shared = [mask(pc.equal(batch["kind"], k)) & forgotten.holds(f"shared_{k}_id", batch["id"]) for k in KINDS]
+            shared = [
+                mask(pc.equal(batch["kind"], k)) & forgotten.holds(f"shared_{k}_id", batch["id"]) for k in LINK_KINDS
+            ]
             yield batch.filter(~np.any(shared, axis=0))
 
-    has_shared = any(forgotten.hashes.get(f"shared_{kind}_id") for kind in KINDS)
+    has_shared = any(forgotten.hashes.get(f"shared_{kind}_id") for kind in LINK_KINDS)
     return owners.mapInArrow(never_shared, owners.schema) if has_shared else owners
 
 
@@ -74,11 +75,11 @@ def never_linked(events: DataFrame, max_devices: int) -> DataFrame:
 def linked(events: DataFrame, known_links: DataFrame) -> DataFrame:
     """The events, anonymous ones having their user where a link gives one."""
     anonymous = events.where(F.col("user_id").isNull())
-    for kind in KINDS:
+    for kind in LINK_KINDS:
         own = known_links.where(F.col("kind") == kind)
         owners = own.select(F.col("id").alias(f"{kind}_id"), F.col("user_id").alias(f"{kind}_user"))
         anonymous = anonymous.join(owners, f"{kind}_id", "left")
-    anonymous = anonymous.withColumn("user_id", F.coalesce(*(f"{kind}_user" for kind in KINDS)))
+    anonymous = anonymous.withColumn("user_id", F.coalesce(*(f"{kind}_user" for kind in LINK_KINDS)))
     return events.where(F.col("user_id").isNotNull()).union(anonymous.select(events.columns))
 
 

@@ -15,7 +15,12 @@ from tastemill.serving.surfaces import Surface
 
 ALWAYS = RULE | ITEM_TO_ITEM | SOURCE | VECTOR
 NOTHING = np.empty((2, 0), np.uint32)
-Ranked = tuple[Found, NDArray, NDArray]  # with the scores, and their order from the best
+
+
+class Ranked(NamedTuple):
+    found: Found
+    scores: NDArray
+    order: NDArray  # best first
 
 
 class Feed(NamedTuple):
@@ -41,7 +46,7 @@ class Feed(NamedTuple):
         surface, night = self.surface, self.context.night
         found, scores = candidates.fill(surface.layout, *ranked)
         if missing := surface.size - len(scores):
-            barred = np.concatenate([self.barred, ranked[0][0]])
+            barred = np.concatenate([self.barred, ranked.found[0]])
             more = surface.find(FALLBACK, self.context.interests, ALL, NOTHING, barred)[0][:, :missing]
             found, scores = np.hstack([found, more]), np.append(scores, np.zeros(more.shape[1]))
         names, titles, streams, selectors = night.names, night.titles, surface.stream_names, surface.selector_names
@@ -52,4 +57,4 @@ class Feed(NamedTuple):
 
     def _ranked(self, found: Found) -> Ranked:
         scores = self.ranker(self.context, found[0])
-        return found, scores, (-scores).argsort(kind="stable")
+        return Ranked(found, scores, (-scores).argsort(kind="stable"))

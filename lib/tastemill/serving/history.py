@@ -8,15 +8,15 @@ import pyarrow.compute as pc
 
 from tastemill.engine.arrays import encode, whole
 from tastemill.engine.paths import AnyPath
+from tastemill.inputs.columns import LINK_KINDS
 from tastemill.warehouse import nights
 
-KINDS = "session", "device"  # the session decides first
 EVENTS = pa.schema({"user_id": pa.string(), "item_id": pa.string(), "is_purchase": pa.bool_(), "age": pa.int32()})
 
 
 def read(out: AnyPath, last: dt.date, links: pa.Table, history_days: int, with_later: bool) -> pa.Table:
     """Of older days only the purchases, and each item once to show that it is not new. Of later ones, the purchases."""
-    owners = {f"{kind}_id": own for kind in KINDS if len(own := links.filter(pc.equal(links["kind"], kind)))}
+    owners = {f"{kind}_id": own for kind in LINK_KINDS if len(own := links.filter(pc.equal(links["kind"], kind)))}
     parts = [pa.schema([*EVENTS, *((key, pa.string()) for key in owners)]).empty_table()]
     for age, file in nights.event_files(out, last):
         if age >= 0 or with_later:

@@ -3,6 +3,7 @@
 import copy
 import datetime as dt
 import functools
+import logging
 import os
 import pkgutil
 import threading
@@ -21,12 +22,11 @@ from tastemill.explore import results
 from tastemill.inputs.forgotten import Forgotten
 from tastemill.kernels.candidates import Weighed
 from tastemill.kernels.lists import Numbers
-from tastemill.serving import cache, ranking, stores
+from tastemill.serving import cache, log, ranking, stores
 from tastemill.serving.feed import Feed
 from tastemill.serving.lists import EMPTY, of
 from tastemill.serving.ranking import Context, Ranker
 from tastemill.serving.snapshot import CATEGORY, Snapshot
-from tastemill.serving.stores import LOG
 from tastemill.serving.surfaces import Surface
 from tastemill.settings import Settings
 from tastemill.warehouse import nights, tables
@@ -137,7 +137,7 @@ class Recommender:
                 self._redis.guard(degraded, self._redis.set, key, value, ttl_seconds)
             else:
                 loaded.cache.set(key, value)
-        facts = {"cached": bool(hit), "ranked": len(ranked[1]), "group": group, "degraded": degraded}
+        facts = {"cached": bool(hit), "ranked": len(ranked.scores), "group": group, "degraded": degraded}
         return {"items": feed.items(ranked), **facts, "night": str(night.day)}
 
     def similar(self, item_id: str, top_n: int = 20) -> dict[str, Any]:
@@ -192,7 +192,7 @@ class Recommender:
                 self.problem = ""
             except Exception as error:
                 if str(error) != self.problem:
-                    LOG.warning("Still serving the night of %s: %s", self.day, error)
+                    log.LOG.warning("Still serving the night of %s: %s", self.day, error)
                 self.problem = str(error)
                 self._closed.wait(10 * SECONDS_BETWEEN_LOOKS * (not isinstance(error, StoreError)))
 
@@ -237,18 +237,13 @@ def _named(name: str | None) -> Ranker | None:
         ) from None
 
 
-@functools.lru_cache(16)
-def _log_once_a_minute(_ranker_id: int, _minute: int) -> None:
-    LOG.exception("The ranker failed, and the default one stands in.")
-
-
 def _checked(ranker: Ranker, degraded: list[str], context: Context, items: Numbers) -> NDArray:
     try:
         scores = np.asarray(ranker(context, items.copy()), float)
         if scores.shape != items.shape or not np.isfinite(scores).all():
             raise ValueError("it must give one finite score for each item")
     except Exception:
-        _log_once_a_minute(id(ranker), int(time.monotonic() // 60))
+        log.once_a_minute(logging.ERROR, "The ranker failed, and the default one stands in.")
         degraded.append("ranker")
         return ranking.default(context, items)
     return scores

@@ -12,11 +12,11 @@ from tastemill.live.reader import INTENT, LiveReader, current
 from tastemill.profiles import online
 from tastemill.publish import redis_client
 from tastemill.publish.hbase.reader import HBaseReader
+from tastemill.serving import log
 from tastemill.settings import Settings
 
 REST_SECONDS = 1
 THREADS = 16
-LOG = logging.getLogger("tastemill")
 
 
 class Guard:
@@ -25,7 +25,6 @@ class Guard:
     def __init__(self, name: str, deadline_seconds: float) -> None:
         self._name, self._deadline_seconds = name, deadline_seconds
         self._pool, self._resting_until = ThreadPoolExecutor(THREADS), 0.0
-        self._quiet_until = 0.0
 
     def __call__(self, degraded: list[str], function: Callable[..., Any], *arguments: Any) -> Any:
         """The function's result; or None, with the store's name added to `degraded`."""
@@ -35,12 +34,9 @@ class Guard:
                 return future.result(self._deadline_seconds)
             except Exception as error:
                 future.cancel()
-                self._resting_until = (now := time.monotonic()) + REST_SECONDS
-                if now >= self._quiet_until:
-                    self._quiet_until = now + 60
-                    LOG.warning(
-                        "Answering without %s: %s.", self._name, type(error).__name__
-                    )  # its text may name a user
+                self._resting_until = time.monotonic() + REST_SECONDS
+                cause = type(error).__name__  # its text may name a user
+                log.once_a_minute(logging.WARNING, f"Answering without {self._name}: {cause}.")
         if self._name not in degraded:
             degraded.append(self._name)
         return None

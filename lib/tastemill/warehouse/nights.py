@@ -40,11 +40,16 @@ def recorded(out: AnyPath) -> list[str]:
     return [file.name.removesuffix(".json") for file in paths.children(out / "runs") if file.name[0].isdigit()]
 
 
+def last_recorded(out: AnyPath, until: dt.date | None = None) -> dt.date | None:
+    """By default, not one that was run for a day still to come."""
+    found = [day for day in recorded(out) if day <= str(until or dt.date.today() + dt.timedelta(1))]
+    return dt.date.fromisoformat(found[-1]) if found else None
+
+
 def latest(out: AnyPath) -> dt.date:
-    """Not one that was run for a day still to come."""
-    if not (found := [day for day in recorded(out) if day <= str(dt.date.today() + dt.timedelta(1))]):
+    if not (day := last_recorded(out)):
         raise InputError(f"{out} has no night yet. Pass the --out of `tastemill run`.")
-    return dt.date.fromisoformat(found[-1])
+    return day
 
 
 def forgotten(out: AnyPath) -> dict[str, Any]:
