@@ -130,6 +130,11 @@ def test_scores_equal_the_documented_formula(opening, night):
         scores[item] = similarity + liking * (heat[item] / hottest) ** 0.5
     answer = shop.recommend(users[0], recent=recent)["items"]
     assert [(row["item_id"], pytest.approx(row["score"])) for row in answer] == scores.most_common(20)
+    own = opening(
+        ranker=lambda c, i: c.similarity(i) + (0.02 * c.affinity(i) + 0.002) * c.popularity(i), date=opened.day
+    )
+    by_parts = own.recommend(users[0], recent=recent)
+    assert not by_parts["degraded"] and ids(by_parts) == [row["item_id"] for row in answer]
     assert [(row["item_id"], row["score"]) for row in shop.similar("sku5")["items"]] == sorted(
         near["sku5"].items(), key=lambda pair: -pair[1]
     )
